@@ -1,0 +1,1 @@
+"""Models on transformers. Every module here but `pinning` imports torch."""

@@ -1,0 +1,110 @@
+"""Load a pinned model onto a device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers import AutoTokenizer
+from transformers.utils.hub import cached_file
+from transformers.utils.logging import set_tqdm_hook
+
+from rlaif_core.engines.onednn import use_onednn
+from rlaif_core.engines.pinning import PinnedModel
+from rlaif_core.errors import InputError
+from rlaif_core.settings import ComputeSettings
+
+# transformers and peft build their classes at run time, so a type checker knows little about them.
+Model = Any
+Tokenizer = Any
+
+
+def pick_device(compute: ComputeSettings) -> torch.device:
+    if compute.device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=compute.device).device
+    except (RuntimeError, AssertionError) as error:  # torch asserts that it was built with CUDA
+        raise InputError(f"compute.device {compute.device!r} cannot be used ({error}). Try auto.") from None
+
+
+def pick_dtype(compute: ComputeSettings) -> torch.dtype:
+    if compute.dtype != "auto":
+        dtype: torch.dtype = getattr(torch, compute.dtype)
+        return dtype
+    on_gpu = pick_device(compute).type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if on_gpu else torch.float32
+
+
+def load_tokenizer(pinned: PinnedModel) -> Tokenizer:
+    """An adapter's own tokenizer if it has one, else its base's."""
+    with _blaming(pinned):
+        if pinned.base and not cached_file(
+            pinned.name,
+            "tokenizer_config.json",
+            revision=pinned.hub_revision,
+            _raise_exceptions_for_missing_entries=False,
+        ):
+            pinned = pinned.base
+        return AutoTokenizer.from_pretrained(pinned.name, revision=pinned.hub_revision, trust_remote_code=False)
+
+
+def load_model(pinned: PinnedModel, compute: ComputeSettings, *, trainable_adapter: bool = False) -> Model:
+    """A frozen model without dropout. An adapter comes back wrapped around its base."""
+    if pinned.base:
+        from peft import PeftModel  # slow to import, and most judges need none
+
+        base = load_model(pinned.base, compute)
+        with _blaming(pinned):
+            adapted = PeftModel.from_pretrained(
+                base, pinned.name, revision=pinned.hub_revision, is_trainable=trainable_adapter
+            )
+        return adapted.eval()
+
+    kind = "SequenceClassification" if pinned.is_classifier else "Seq2SeqLM" if pinned.encoder_decoder else "CausalLM"
+    with _blaming(pinned), _only_download_bars():
+        model, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
+            pinned.name,
+            revision=pinned.hub_revision,
+            dtype=pick_dtype(compute),
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{pinned.name} lacks weights that would be left random, such as {missing[0]}.")
+    model.to(pick_device(compute)).eval().requires_grad_(False)
+    use_onednn(model)
+    return model
+
+
+def load_for_inference(pinned: PinnedModel, compute: ComputeSettings) -> Model:
+    model = load_model(pinned, compute)
+    if not pinned.base:
+        return model
+    # In 16 bits, merging would round most of a small update away.
+    return model.merge_and_unload() if model.dtype == torch.float32 else model.get_base_model()
+
+
+def context_length(model: Model) -> int | None:
+    length: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    return length
+
+
+@contextmanager
+def _blaming(pinned: PinnedModel) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(f"Cannot load the model {pinned.name}: {str(error).strip().splitlines()[0]}") from error
+
+
+@contextmanager
+def _only_download_bars() -> Iterator[None]:
+    """Silence transformers' own bars, which would draw over the caller's. The hub's download bars stay."""
+    usual = set_tqdm_hook(lambda bar, arguments, options: bar(*arguments, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(usual)

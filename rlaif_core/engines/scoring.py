@@ -1,0 +1,71 @@
+"""Log-probabilities of many continuations of shared text: for judging, training and preference accuracy."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from rlaif_core.engines.chat import Tokens
+from rlaif_core.engines.loading import Model
+from rlaif_core.engines.prefix_tree import Pack, pack, tree_reach
+
+_LOGITS_AT_ONCE = 2**25  # floats
+
+
+class Continuation(NamedTuple):
+    context: Tokens
+    tokens: Tokens
+
+    @property
+    def fed(self) -> Tokens:
+        """The last token is predicted but never read, so a question's labels all share one row."""
+        return self.context + self.tokens[:-1]
+
+
+def log_probabilities(model: Model, continuations: Sequence[Continuation], budget: int) -> Tensor:
+    """Each continuation's summed log-probability in float32, differentiable if gradients are on."""
+    readers = defaultdict(list)
+    for index, continuation in enumerate(continuations):
+        readers[continuation.fed].append(index)
+    sums = torch.zeros(len(continuations), device=model.device)
+    for packed in pack(readers, budget=budget, reach=tree_reach(model)):
+        reads = [
+            (index, node, token)
+            for sequence, path in packed.paths.items()
+            for index in readers[sequence]
+            for node, token in zip(
+                path[len(continuations[index].context) - 1 :], continuations[index].tokens, strict=True
+            )
+        ]
+        owners, nodes, tokens = torch.tensor(reads, device=model.device).T
+        sums = sums.index_add(0, owners, _read(model, packed, nodes, tokens))
+    return sums
+
+
+def _read(model: Model, packed: Pack, nodes: Tensor, tokens: Tensor) -> Tensor:
+    """log P(token) after each node. Logits are made only where they are read, a slice at a time."""
+    distinct, rows = nodes.unique(return_inverse=True)
+    if not tree_reach(model):  # its head may scale or cap the logits, so the model's own forward makes them
+        kept = len(packed.tokens) - int(distinct[0])
+        logits = model(**packed.inputs(model), logits_to_keep=kept).logits[0]
+        return _pick(logits[distinct - len(packed.tokens)], rows, tokens)
+
+    head = model.get_output_embeddings()
+    states = model.base_model(**packed.inputs(model)).last_hidden_state[0, distinct]
+    size = max(_LOGITS_AT_ONCE // head.weight.shape[0], 1)
+    if len(states) <= size:
+        return _pick(head(states), rows, tokens)
+    picked = torch.zeros(len(tokens), device=model.device)
+    for number, part in enumerate(states.split(size)):
+        here = rows // size == number
+        picked[here] = checkpoint(
+            lambda x, r, t: _pick(head(x), r, t), part, rows[here] % size, tokens[here], use_reentrant=False
+        )
+    return picked
+
+
+def _pick(logits: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+    return logits.float().log_softmax(-1)[rows, tokens]

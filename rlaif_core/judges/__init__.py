@@ -1,0 +1,1 @@
+"""The judge modes, each a function from cases to verdicts or scores on top of an engine."""

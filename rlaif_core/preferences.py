@@ -1,0 +1,154 @@
+"""Preference pairs with their text, as the trainer takes them, and the files that carry them."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rlaif_core import schemas
+from rlaif_core.messages import Message, Messages, as_dicts, as_messages, is_one_turn
+from rlaif_core.prompts import messages_by_id
+from rlaif_core.protocols import Reply
+from rlaif_core.reading import Row, find_column, read_rows
+from rlaif_core.resolution import emitted
+
+SIDES = ("chosen", "rejected")
+_TEXT = ["prompt", *SIDES]
+_DEFAULTS = {
+    "pair_id": None,
+    "weight": 1.0,
+    "provenance": None,
+    "disagreement": False,
+    "chosen_finished": True,
+    "rejected_finished": True,
+}
+
+
+def build_preferences(prompts: pd.DataFrame, candidates: pd.DataFrame, pairs: pd.DataFrame, split: str) -> pd.DataFrame:
+    messages = messages_by_id(prompts)
+    by_index = {(row["prompt_id"], row["index"]): row for row in schemas.records(candidates)}
+    rows = schemas.records(emitted(schemas.in_split(pairs, split)))
+    for row in rows:
+        row |= {"prompt": as_dicts(messages[row["prompt_id"]]), "disagreement": row["outcome"] == "disagreement"}
+        for side in SIDES:
+            candidate = by_index[row["prompt_id"], row[f"{side}_index"]]
+            row |= {side: candidate["text"], f"{side}_finished": candidate["finish_reason"] == "stop"}
+    return schemas.table(schemas.PREFERENCES, rows)
+
+
+def replies_of(row: Mapping[str, Any]) -> list[Reply]:
+    """A row's chosen and rejected reply."""
+    prompt = as_messages(row["prompt"])
+    return [Reply(prompt, row[side], row[f"{side}_finished"]) for side in SIDES]
+
+
+def weight_figures(preferences: pd.DataFrame) -> dict[str, float]:
+    """Adam makes weights relative, so what counts is the disagreements' share of all weight."""
+    weight = preferences["weight"]
+    disagreeing = weight[preferences["disagreement"]].sum()
+    return {
+        "down_weighted": int((weight < 1).sum()),
+        "disagreement_weight_share": float(disagreeing / weight.sum()) if disagreeing else 0.0,
+    }
+
+
+def export_paths(jsonl: Path) -> dict[str, Path]:
+    return {"jsonl": jsonl, "chat_jsonl": jsonl.with_suffix(".chat.jsonl"), "parquet": jsonl.with_suffix(".parquet")}
+
+
+def export_preferences(preferences: pd.DataFrame, jsonl: Path) -> None:
+    """Write the three files of `export_paths`, with the same rows."""
+    rows = schemas.records(preferences)
+    chat = [row | {side: as_dicts((Message("assistant", row[side]),)) for side in SIDES} for row in rows]
+    one_turn = all(is_one_turn(as_messages(row["prompt"])) for row in rows)
+    plain = [row | {"prompt": row["prompt"][0]["content"]} for row in rows] if one_turn else chat
+    paths = export_paths(jsonl)
+    for path, lines in ((paths["jsonl"], plain), (paths["chat_jsonl"], chat)):
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps({key: line[key] for key in _TEXT}) + "\n" for line in lines)
+    pd.DataFrame(plain, columns=preferences.columns).to_parquet(paths["parquet"], index=False)
+
+
+@dataclass(frozen=True)
+class PairFile:
+    preferences: pd.DataFrame
+    exports: list[Path]  # the Parquet files that gave rows their weights
+    unmatched: int  # rows found in none of them
+
+
+def read_preferences(path: Path) -> PairFile:
+    """Read any `{prompt, chosen, rejected}` file. A row of an export gets back what only its Parquet holds."""
+    rows = _read_pairs(path)
+    used, unmatched = set(), 0
+    known = {_text(row): (export, row) for export in _exports_beside(path) for row in _read_pairs(export)}
+    for number, row in enumerate(rows):
+        export, stored = known.get(_text(row), (None, {}))
+        if export:
+            used.add(export)
+        elif "pair_id" not in row:
+            unmatched += 1
+        rows[number] = _DEFAULTS | stored | row
+    return PairFile(schemas.table(schemas.PREFERENCES, rows), sorted(used), unmatched)
+
+
+def _exports_beside(path: Path) -> list[Path]:
+    """The export that `path` belongs to or, as a filtered copy may have any name, each one in its folder."""
+    if path.suffix.lower() == ".parquet":
+        return []
+    exports = [file for file in sorted(path.parent.glob("*.parquet")) if is_export(file)]
+    own = path.with_name(f"{path.stem.removesuffix('.chat')}.parquet")
+    return [own] if own in exports else exports
+
+
+def is_export(path: Path) -> bool:
+    try:
+        metadata = pq.read_metadata(path)
+    except (OSError, pa.ArrowException):
+        return False
+    return bool(metadata.num_rows) and set(metadata.schema.to_arrow_schema().names) >= set(schemas.PREFERENCES.columns)
+
+
+def _text(row: Mapping[str, Any]) -> tuple[Messages, str, str]:
+    return as_messages(row["prompt"]), row["chosen"], row["rejected"]
+
+
+def _read_pairs(path: Path) -> list[dict[str, Any]]:
+    rows = read_rows(path)
+    for column in _TEXT:
+        find_column(rows, [column], "A pair file needs prompt, chosen and rejected.")
+    return [_pair(row) for row in rows]
+
+
+def _pair(row: Row) -> dict[str, Any]:
+    with row.blamed():
+        if missing := [column for column in _TEXT if row.get(column) is None]:
+            raise ValueError(f"{missing[0]} is missing")
+        chosen, rejected = (as_messages(row.get(side), "assistant") for side in SIDES)
+        if not all(turns and turns[-1].role == "assistant" for turns in (chosen, rejected)):
+            raise ValueError("chosen and rejected must each end with the assistant's reply")
+        if chosen[:-1] != rejected[:-1]:
+            raise ValueError("chosen and rejected differ before their last message")
+        prompt, lead = as_messages(row.get("prompt")), chosen[:-1]
+        prompt = lead if set(prompt) <= set(lead) else prompt + lead  # replies may repeat the prompt, or go on from it
+        if not any(turn.content for turn in prompt):
+            raise ValueError("the prompt is empty")
+
+        pair = {column: row.get(column) for column in _DEFAULTS if row.get(column) is not None}
+        if "weight" in pair:
+            pair["weight"] = _weight(pair["weight"])
+        for column, value in pair.items():
+            if isinstance(_DEFAULTS[column], bool) and not isinstance(value, bool):
+                raise ValueError(f"{column} must be true or false, not {value!r}")
+    return pair | {"prompt": as_dicts(prompt), "chosen": chosen[-1].content, "rejected": rejected[-1].content}
+
+
+def _weight(value: object) -> float:
+    if not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise ValueError(f"weight must be a number of at least 0, not {value!r}")
+    return float(value)

@@ -1,0 +1,196 @@
+"""An experiment's settings. docs/settings.md explains each key."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from rlaif_core.errors import InputError
+
+Mode = Literal["json", "logprob", "rubric", "classifier"]
+Name = Annotated[str, Field(min_length=1)]
+
+
+def _only(supported: object) -> AfterValidator:
+    """Guard a key of the file format whose other values this version cannot honour."""
+
+    def check(value: object) -> object:
+        if value != supported:
+            raise ValueError(f"{value!r} is not supported by this version; remove the key")
+        return value
+
+    return AfterValidator(check)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if values is None:  # a heading with nothing under it
+            return {}
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    nearest = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1, cutoff=0)[0]
+                    raise ValueError(
+                        f"unknown key {key!r}; did you mean {nearest!r}? The keys are {', '.join(cls.model_fields)}"
+                    )
+        return values
+
+
+class PromptSettings(Section):
+    path: Path
+    column: str | None = None
+    reference: str | None = None
+    system: str | None = None
+    heldout: float | Path = 0.2
+    limit: int | None = Field(None, ge=1)
+
+    @field_validator("heldout", mode="before")
+    @classmethod
+    def _share_or_file(cls, value: object) -> object:
+        if isinstance(value, str | Path) or (isinstance(value, int | float) and 0 <= value < 1):
+            return value
+        raise ValueError(f"must be a share from 0 to below 1, or a file, not {value!r}")
+
+
+class PolicySettings(Section):
+    model: Name
+    revision: str | None = None
+    endpoint: Annotated[str | None, _only(None)] = None
+    chat_template_kwargs: dict[str, JsonValue] = {}
+
+
+class SamplingSettings(Section):
+    n_candidates: int = Field(4, ge=2)
+    temperature: float = Field(0.8, ge=0)
+    top_k: Annotated[int, BeforeValidator(lambda k: k or 0)] = Field(50, ge=0)
+    top_p: float = Field(0.95, gt=0, le=1)
+    max_new_tokens: int = Field(256, ge=1)
+
+
+class Principle(Section):
+    text: Name
+    want: bool = True
+    weight: float = Field(1.0, gt=0)
+
+
+def _principle(value: object) -> object:
+    return {"text": value} if isinstance(value, str) else value
+
+
+class JudgeSettings(Section):
+    model: Name | None = None
+    revision: str | None = None
+    endpoint: Annotated[str | None, _only(None)] = None
+    api_key_env: Annotated[str | None, _only(None)] = None
+    mode: Annotated[Mode, BeforeValidator(lambda mode: mode or "logprob")] = "logprob"
+    principles: list[Annotated[Principle, BeforeValidator(_principle)]] = []
+    template: str | None = None
+    max_tokens: int = Field(256, ge=1)
+    chat_template_kwargs: dict[str, JsonValue] = {}
+
+    @property
+    def pointwise(self) -> bool:
+        return self.mode in ("rubric", "classifier")
+
+
+class PairSettings(Section):
+    agreement_margin: float = Field(0.1, ge=0, le=1)
+    discard_disagreements: bool = False
+    max_per_prompt: int | None = Field(None, ge=1)
+    max_pairs: int | None = Field(None, ge=1)
+
+
+class TrainSettings(Section):
+    beta: float = Field(0.1, gt=0)
+    learning_rate: float | None = Field(None, ge=0)
+    epochs: int = Field(1, ge=1)
+    lora_rank: int = Field(16, ge=0)
+    prompts_per_step: int = Field(4, ge=1)
+    max_length: int | None = Field(None, ge=2)
+
+    @property
+    def rate(self) -> float:
+        if self.learning_rate is not None:
+            return self.learning_rate
+        return 1e-4 if self.lora_rank else 5e-6
+
+
+class EvalSettings(Section):
+    judge: JudgeSettings | None = None
+    labelled_pairs: Path | None = None
+    max_prompts: int = Field(1000, ge=1)
+
+
+class ComputeSettings(Section):
+    device: str = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    token_budget: int = Field(2048, ge=1)
+    workers: Annotated[int, _only(1)] = 1
+    ray: Annotated[str | None, _only(None)] = None
+
+
+class Settings(Section):
+    seed: int = Field(42, ge=0, lt=2**63)
+    prompts: PromptSettings
+    policy: PolicySettings
+    sampling: SamplingSettings = SamplingSettings()
+    judge: JudgeSettings = JudgeSettings()
+    pairs: PairSettings = PairSettings()
+    train: TrainSettings = TrainSettings()
+    eval: EvalSettings = EvalSettings()
+    compute: ComputeSettings = ComputeSettings()
+    rounds: Annotated[int, _only(1)] = 1
+    schedule: str | None = None
+
+    @classmethod
+    def parse(cls, values: object) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError("; ".join(_explain(problem) for problem in error.errors())) from None
+
+    @property
+    def training_judge(self) -> JudgeSettings:
+        return self._with_model(self.judge)
+
+    @property
+    def evaluation_judge(self) -> JudgeSettings:
+        """The training judge, unless `eval.judge` names another, which inherits only the principles."""
+        judge = self.eval.judge or self.judge
+        if "principles" not in judge.model_fields_set:
+            judge = judge.model_copy(update={"principles": self.judge.principles})
+        return self._with_model(judge)
+
+    def _with_model(self, judge: JudgeSettings) -> JudgeSettings:
+        if judge.model:
+            return judge
+        return judge.model_copy(update={"model": self.policy.model, "revision": self.policy.revision})
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"])) or "settings"
+    match problem["type"]:
+        case "missing":
+            return f"{key} is required"
+        case "value_error":
+            return f"{key}: {problem['ctx']['error']}"
+        case "model_type":
+            return f"{key} must hold keys and values, not {problem['input']!r}"
+        case _:
+            return f"{key}: {problem['msg'].replace('Input should', 'must')}, not {problem['input']!r}"

@@ -1,0 +1,1 @@
+"""Standard DPO on `{prompt, chosen, rejected}` rows. Nothing here knows of judges."""
