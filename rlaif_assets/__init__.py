@@ -1,0 +1,1 @@
+"""Dagster assets, the store and the `rlaif` command: everything that runs the method."""

@@ -1,0 +1,95 @@
+"""A stage as a Dagster asset, with its checks."""
+
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from rlaif_assets import resource
+from rlaif_assets.experiment import Experiment
+from rlaif_assets.metadata import column_schema, result_metadata
+from rlaif_assets.stages.stage import Check, Stage
+from rlaif_core.checks import Finding
+from rlaif_core.errors import RlaifError, explained
+
+# Run tags, which the schedule reads.
+EXPERIMENT_TAG, FINGERPRINT_TAG, OUTCOME_TAG = "rlaif/experiment", "rlaif/fingerprint", "rlaif/outcome"
+FINISHED, FAILED_CHECK = "finished", "failed a check"
+
+
+def identifier(name: str) -> str:
+    return re.sub(r"\W", "_", name)
+
+
+def asset_key(experiment: Experiment, stage: Stage) -> dg.AssetKey:
+    return dg.AssetKey([experiment.name, stage.name])
+
+
+def build_asset(
+    experiment: Experiment, stage: Stage, stages: Sequence[Stage], store: Path, code_version: str | None = None
+) -> dg.AssetsDefinition:
+    key = asset_key(experiment, stage)
+
+    @dg.multi_asset(
+        name=identifier("__".join(key.path)),
+        specs=[
+            dg.AssetSpec(
+                key,
+                deps=[asset_key(experiment, upstream) for upstream in stage.inputs],
+                description=inspect.getdoc(stage),
+                group_name=identifier(experiment.name),
+                kinds={"pytorch" if stage.table else "parquet"},
+                code_version=code_version,
+                metadata={"dagster/column_schema": column_schema(stage)},
+            )
+        ],
+        check_specs=[
+            dg.AssetCheckSpec(check.name, asset=key, description=check.description, blocking=check.blocking)
+            for check in stage.checks
+        ],
+        required_resource_keys={resource.KEY},
+    )
+    def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
+        try:
+            with explained():
+                run = getattr(context.resources, resource.KEY)(experiment, store)
+                # This pins every model and finds every file, so that a mistake shows before any long work.
+                tags = {EXPERIMENT_TAG: experiment.name, FINGERPRINT_TAG: run.fingerprint(stages)}
+                context.instance.add_run_tags(context.run.run_id, tags)
+                outcome = run.materialize(stage)
+                if not stage.inputs:
+                    for later in stages:
+                        if asset_key(experiment, later) in context.job_def.asset_layer.selected_asset_keys:
+                            later.preflight(run)
+                metadata = result_metadata(run, stage, outcome)
+        except RlaifError as error:
+            raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from None
+
+        findings = {check: outcome.result.manifest.findings[check.name] for check in stage.checks}
+        blocked = any(check.blocking and not finding.passed for check, finding in findings.items())
+        if blocked or stage == stages[-1]:
+            context.instance.add_run_tags(context.run.run_id, {OUTCOME_TAG: FAILED_CHECK if blocked else FINISHED})
+        yield dg.MaterializeResult(
+            asset_key=key,
+            metadata=metadata,
+            data_version=dg.DataVersion(outcome.result.data_version),
+            tags={"dagster/code_version": run.code_version(stage)},  # the settings used, not those at load time
+        )
+        # Dagster ends the step at a failed blocking check, so the others go first.
+        for check in sorted(findings, key=lambda check: check.blocking and not findings[check].passed):
+            yield _check_result(key, check, findings[check])
+
+    return asset
+
+
+def _check_result(key: dg.AssetKey, check: Check, finding: Finding) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        asset_key=key,
+        check_name=check.name,
+        passed=finding.passed,
+        severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+        metadata={"message": dg.MetadataValue.text(finding.message)},
+    )

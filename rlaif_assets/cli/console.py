@@ -1,0 +1,56 @@
+"""How every command ends: one summary or JSON object, at most one error message, and an exit status."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import NoReturn
+
+from rich.console import Console
+
+from rlaif_core.errors import RlaifError, explained
+
+INTERRUPTED = 130
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: object) -> str:
+    """Spell out the control characters with which a reply could drive the terminal."""
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
+    Console(stderr=stderr).print(
+        printable(text), style=style, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def fail(message: str, status: int) -> NoReturn:
+    say(f"Error: {message}", "red", stderr=True)
+    sys.exit(status)
+
+
+@contextmanager
+def reporting(as_json: bool) -> Iterator[None]:
+    """Around a command's work. What a library prints goes to standard error."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        with explained(), redirect_stdout(sys.stderr):
+            yield
+    except RlaifError as error:
+        stop(str(error), error.exit_status, as_json)
+    except KeyboardInterrupt:
+        stop("Stopped. The next run goes on from the work that was finished.", INTERRUPTED, as_json)
+
+
+def stop(message: str, status: int, as_json: bool) -> NoReturn:
+    if as_json:
+        print_json({"error": message})
+    fail(message, status)

@@ -1,0 +1,115 @@
+"""The closing summary of a run."""
+
+from collections.abc import Mapping
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any
+
+from rlaif_assets.cli.console import fail, print_json, say
+
+if TYPE_CHECKING:
+    from rlaif_assets.launch import Report
+
+Figures = Mapping[str, Any]
+
+EXAMPLES = 3
+_STYLES = {"improved": "bold green", "regressed": "bold red", "inconclusive": "bold yellow"}
+
+
+def finish(report: "Report", as_json: bool) -> None:
+    if as_json:
+        print_json(
+            {"assets": report.assets, "checks": report.checks} | ({"error": report.error} if report.error else {})
+        )
+    else:
+        _summarize(report)
+    if report.error:
+        fail(report.error, report.exit_status)
+
+
+def _summarize(report: "Report") -> None:
+    assets = report.assets
+    if "win_rate_eval" in assets:
+        _examples(assets["win_rate_eval"])
+    if assets and report.exit_status != 2:
+        say("\nSteps", "bold")
+        for name, figures in assets.items():
+            reuse = f", {figures['reused']} reused" if figures["reused"] else ""
+            say(f"  {name:<15} {_STEPS[name](figures)} ({figures['seconds']:.0f} s{reuse})")
+    if warnings := [check for check in report.checks if not check["passed"] and not check["blocking"]]:
+        say("\nWarnings", "bold yellow")
+        for check in warnings:
+            say(f"  {check['message']}")
+    if assets and (not report.error or "win_rate_eval" in assets):
+        _files(assets)
+    if "win_rate_eval" in assets:
+        _verdict(assets["win_rate_eval"])
+
+
+def _examples(figures: Figures) -> None:
+    say("\nThe first held-out prompts", "bold")
+    for row in figures["preview"][:EXAMPLES]:
+        say(f"\n  {shorten(row['prompt'].rpartition('User: ')[2], 300)}", "cyan")
+        say(f"    before: {shorten(row['base'], 300)}")
+        say(f"    after:  {shorten(row['tuned'], 300)}  [{row['result']}]")
+
+
+def _reasons(counts: Mapping[str, int], verb: str) -> str:
+    return "".join(f", {count} {verb} ({reason})" for reason, count in counts.items())
+
+
+def _checkpoint(figures: Figures) -> str:
+    text = "{pairs} pairs in {steps} steps, loss {first_loss:.3f} to {last_loss:.3f}".format_map(figures)
+    text += _reasons(figures["skipped_by_reason"], "left out")
+    if figures.get("weights_from"):
+        text += f", weights from {', '.join(figures['weights_from'])}"
+    if figures.get("unmatched"):
+        text += f", {figures['unmatched']} rows with no row in an export's Parquet file"
+    return text + f"; {figures['disagreement_weight_share']:.0%} of the weight from disagreements"
+
+
+_STEPS = {
+    "prompts": lambda f: (
+        f"{f['train']} to train on, {f['heldout']} held out{_reasons(f['dropped_by_reason'], 'dropped')}"
+    ),
+    "candidates": "{tokens} tokens, {cut_off} replies cut off".format_map,
+    "raw_verdicts": "{unreadable} unreadable, {truncated} on shortened text".format_map,
+    "resolved_pairs": "{pairs_emitted} of {pairs_judged} emitted; {agreements} agreements, {disagreements} "
+    "disagreements, {ties} ties, {unreadable} unreadable, {identical} identical".format_map,
+    "dpo_checkpoint": _checkpoint,
+    "win_rate_eval": "{wins} wins, {ties} ties, {losses} losses; {unreadable} verdicts unreadable".format_map,
+}
+
+
+def _files(assets: Mapping[str, Figures]) -> None:
+    say("\nFiles", "bold")
+    if pairs := assets.get("resolved_pairs"):
+        say(f"  Pairs as prompt, chosen and rejected:\n    {pairs['jsonl']}")
+        say(f"  The same as messages, for TRL and Axolotl:\n    {pairs['chat_jsonl']}")
+        say(
+            f"  The same with ids and weights ({pairs['down_weighted']} of {pairs['pairs_emitted']} lines are "
+            f"down-weighted, and {pairs['disagreement_weight_share']:.0%} of the weight is from disagreements):"
+            f"\n    {pairs['parquet']}"
+        )
+    for name, label in (("dpo_checkpoint", "The checkpoint"), ("win_rate_eval", "The evaluation")):
+        if name in assets:
+            say(f"  {label}:\n    {assets[name]['path']}")
+    if not pairs and "dpo_checkpoint" not in assets:
+        for figures in assets.values():
+            say(f"  {figures['path']}")
+
+
+def _verdict(figures: Figures) -> None:
+    say(f"\nVerdict: {figures['verdict']}", _STYLES[figures["verdict"]])
+    if figures["win_rate"] is not None:
+        prompts = figures["wins"] + figures["ties"] + figures["losses"]
+        say(
+            "  Win rate {win_rate:.2f} (95% interval {ci_low:.2f} to {ci_high:.2f})".format_map(figures)
+            + f" against the starting model on {prompts} held-out prompts, judged by {figures['judge']}."
+        )
+    if figures["preference_accuracy_delta"] is not None:
+        say(
+            "  Preference accuracy {preference_accuracy_base:.2f} before, "
+            "{preference_accuracy_tuned:.2f} after.".format_map(figures)
+        )
+    if figures["caveat"]:
+        say(f"  {figures['caveat']}", "yellow")

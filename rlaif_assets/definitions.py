@@ -1,0 +1,52 @@
+"""Dagster's entry point."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import dagster as dg
+
+from rlaif_assets import locations, resource
+from rlaif_assets.assets import build_asset, identifier
+from rlaif_assets.experiment import Experiment
+from rlaif_assets.progress import note
+from rlaif_assets.run import Run
+from rlaif_assets.schedule import build_schedule
+from rlaif_assets.stages.pipeline import pipeline
+from rlaif_assets.store.store import Store
+from rlaif_core.errors import RlaifError
+
+
+def build_definitions(*experiments: str | Path, store: str | Path | None = None) -> dg.Definitions:
+    """The assets, job and schedule of each experiment file, or of each one in a folder.
+
+    The result can be merged into any deployment. `store` defaults to `RLAIF_STORE`.
+    """
+    folder = Path(store).resolve() if store else locations.store_folder()
+    paths = map(Path, experiments)
+    files = [file for path in paths for file in (locations.experiment_files(path) if path.is_dir() else [path])]
+    shared = dg.Definitions(resources={resource.KEY: resource.runs})
+    return dg.Definitions.merge(shared, *(_definitions(Experiment.from_file(file), folder) for file in files))
+
+
+def _definitions(experiment: Experiment, store: Path) -> dg.Definitions:
+    """A broken experiment keeps its place in the graph, and its runs fail with the cause."""
+    stages, versions, schedules = pipeline(), {}, []
+    try:
+        run = Run(experiment, Store(store))
+        if cron := run.settings.schedule:
+            schedules.append(build_schedule(experiment, cron, store))
+        for stage in stages:
+            with suppress(RlaifError):
+                versions[stage] = run.code_version(stage)
+    except (RlaifError, dg.DagsterInvalidDefinitionError) as error:
+        note(f"The experiment {experiment.name} is broken: {error}")
+    assets = [build_asset(experiment, stage, stages, store, versions.get(stage, "broken")) for stage in stages]
+    job = dg.define_asset_job(f"{identifier(experiment.name)}_job", assets, executor_def=dg.in_process_executor)
+    return dg.Definitions(assets=assets, jobs=[job], schedules=schedules)
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    folder = locations.experiments_folder()
+    experiments = build_definitions(*locations.experiment_files(folder))
+    return dg.Definitions.merge(experiments, dg.Definitions(executor=dg.in_process_executor))

@@ -1,0 +1,53 @@
+"""The README.md beside a checkpoint."""
+
+import json
+from collections.abc import Mapping
+from textwrap import indent
+from typing import Any
+
+import yaml
+
+from rlaif_core.engines.pinning import PinnedModel
+from rlaif_core.settings import TrainSettings
+
+_BODY = """\
+# A DPO checkpoint from rlaif
+
+{kind}, trained with DPO on {pairs} preference pairs for {steps} steps. The loss went from {first_loss:.3f} to \
+{last_loss:.3f}. {down_weighted} pairs are down-weighted, and {disagreement_weight_share:.0%} of all weight comes from \
+pairs on which a judge's two orders disagreed.
+
+This card is written before any evaluation. A falling loss does not show that the replies are better.
+
+## Use
+
+```python
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+model = AutoModelForCausalLM.from_pretrained(folder){needs}
+tokenizer = AutoTokenizer.from_pretrained(folder)
+```
+
+## Provenance
+
+{provenance}
+
+`trained_pairs.parquet` lists the pairs by id, for `rlaif explain`. `history.parquet` holds each step's loss.
+"""
+
+
+def model_card(
+    start: PinnedModel, settings: TrainSettings, figures: Mapping[str, Any], provenance: Mapping[str, Any]
+) -> str:
+    base, adapter = start.base or start, bool(settings.lora_rank)
+    header: dict[str, Any] = {"library_name": "peft" if adapter else "transformers", "tags": ["rlaif", "dpo"]}
+    if not base.is_folder:
+        header["base_model"] = base.name
+    facts = {**provenance, "train": settings.model_dump() | {"learning_rate": settings.rate}}
+    body = _BODY.format(
+        kind="A LoRA adapter" if adapter else "A whole model",
+        needs="  # needs peft" * adapter,
+        provenance=indent(json.dumps(facts, indent=2), "    "),  # a code block that no text can close
+        **figures,
+    )
+    return f"---\n{yaml.safe_dump(header)}---\n\n{body}"

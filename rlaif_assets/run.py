@@ -1,0 +1,85 @@
+"""One run of an experiment: its settings, its models, and the result of each stage for them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+
+from rlaif_assets.experiment import Experiment
+from rlaif_assets.models import Models
+from rlaif_assets.stages.stage import Stage
+from rlaif_assets.store import results
+from rlaif_assets.store.results import Manifest, Result
+from rlaif_assets.store.store import Store
+from rlaif_core.digests import digest
+from rlaif_core.errors import RlaifError
+
+_LIBRARIES = ("rlaif", "dagster", "torch", "transformers", "peft", "pandas")
+
+
+class MissingResult(RlaifError):
+    """A stage's input does not exist for the run's settings, or must not be used."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    computed: int
+    reused: int
+    seconds: float
+
+
+class Run:
+    def __init__(self, experiment: Experiment, store: Store, overrides: Sequence[str] = ()) -> None:
+        self.experiment, self.store, self.overrides = experiment, store, list(overrides)
+        self.settings = experiment.load(overrides)
+        self.models = Models(self.settings, store)
+        # Taken once, so that a file that changes in mid-run does not move the run's own results.
+        self.recipe = cache(lambda stage: stage.recipe(self))
+        self._results: dict[Stage, Result] = {}
+
+    def code_version(self, stage: Stage) -> str:
+        return digest(stage.name, stage.version, self.recipe(stage))
+
+    def fingerprint(self, stages: Sequence[Stage]) -> str:
+        """Changes when any setting, file or model does that one of the stages depends on."""
+        return digest([self.code_version(stage) for stage in stages])
+
+    def address(self, stage: Stage) -> str:
+        return f"{stage.name}/{digest(self.code_version(stage), stage.input_versions(self))}"
+
+    def result(self, stage: Stage) -> Result:
+        """Looked up by content, never as "the latest", so that runs with other settings cannot mix in."""
+        result = self._results.get(stage) or self.store.result(self.address(stage))
+        if result is None:
+            raise MissingResult(f"{stage.name} has no result for the current settings and files. Materialize it first.")
+        for check in stage.checks:
+            if check.blocking and not (finding := result.manifest.findings[check.name]).passed:
+                raise MissingResult(f"{stage.name} failed its check {check.name}: {finding.message}")
+        return self._results.setdefault(stage, result)
+
+    def materialize(self, stage: Stage) -> Outcome:
+        started, address = time.perf_counter(), self.address(stage)
+        if self.experiment.file:
+            self.store.note_use(self.experiment.file, stage.name, address)
+        with self.store.lock(address):
+            result = self.store.result(address)
+            result, computed = (result, 0) if result else self._build(stage, address)
+        self._results[stage] = result
+        return Outcome(result, computed, result.manifest.rows - computed, time.perf_counter() - started)
+
+    def _build(self, stage: Stage, address: str) -> tuple[Result, int]:
+        folder = self.store.folder(address)
+        self.models.row_files.clear()
+        built = stage.build(self, results.new_draft(folder))
+        libraries = {library: version(library) for library in _LIBRARIES}
+        manifest = Manifest(
+            inputs={upstream.name: self.result(upstream).address for upstream in stage.inputs},
+            row_files=sorted(self.models.row_files),
+            rows=built.computed + built.reused,
+            figures=built.figures,
+            provenance=built.provenance | {"settings": self.recipe(stage), "libraries": libraries},
+            findings={check.name: finding for check, finding in built.findings.items()},
+        )
+        return results.commit(folder, manifest, self.store.hash_file), built.computed

@@ -1,0 +1,95 @@
+"""Apply an engine to the shards of requests that the store lacks. All caching and resuming of rows is here."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+from rlaif_assets.progress import progress
+from rlaif_assets.store.rows import Rows
+from rlaif_core.digests import digest
+from rlaif_core.errors import RlaifError
+from rlaif_core.protocols import Case, Draw, Reply
+
+Request = TypeVar("Request", Draw, Case, Reply)
+Answer = TypeVar("Answer")
+
+COMMIT_SECONDS = 20
+
+
+@dataclass
+class Stored(Generic[Request, Answer]):
+    """Stands in for an engine, and loads the real one only if an answer is missing."""
+
+    label: str
+    rows: Rows
+    load: Callable[[], Callable[[Sequence[Request]], Iterable[tuple[Request, Answer]]]]
+    codec: TypeAdapter[Answer]
+    shard_size: int
+    computed: set[Request] = field(default_factory=set)
+
+    def __call__(self, requests: Sequence[Request]) -> list[tuple[Request, Answer]]:
+        keys = {request: digest(vars(request)) for request in requests}
+        values = self.rows.get(list(keys.values()))
+        if missing := [request for request, key in keys.items() if key not in values]:
+            with progress(self.label) as report:
+                engine, wanted = self.load(), len(values) + len(missing)
+                for shard in _shards(missing, self.shard_size):
+                    with _Commits(self.rows) as commits:
+                        for request, answer in engine(shard):
+                            values[keys[request]] = value = self.codec.dump_json(answer).decode()
+                            commits.add(keys[request], value)
+                            self.computed.add(request)
+                            report(1 - (wanted - len(values)) / len(missing))
+        return [(request, self.codec.validate_json(values[key])) for request, key in keys.items()]
+
+
+def _shards(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:
+    """A prompt's requests stay together, since they share most of their tokens."""
+    shard: list[Request] = []
+    for _, of_prompt in groupby(requests, key=lambda request: request.prompt):
+        shard += of_prompt
+        if len(shard) >= size:
+            yield shard
+            shard = []
+    if shard:
+        yield shard
+
+
+class _Commits:
+    """Stores a shard's answers when it ends or fails and, while it is slow, on a timer.
+
+    A quick shard is thus stored whole or not at all, and a resumed run forms the unbroken run's batches.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._ended = rows, threading.Event()
+        self._pending: dict[str, str] = {}
+        self._timer = threading.Thread(target=self._keep_committing, daemon=True)
+
+    def __enter__(self) -> "_Commits":
+        self._timer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._timer.join()
+        self._commit()
+
+    def add(self, key: str, value: str) -> None:
+        self._pending[key] = value
+
+    def _keep_committing(self) -> None:
+        while not self._ended.wait(COMMIT_SECONDS):
+            with suppress(RlaifError):  # the answers stay pending, and the closing commit reports the cause
+                self._commit()
+
+    def _commit(self) -> None:
+        if batch := self._pending.copy():
+            self._rows.put(batch)
+            for key in batch:
+                del self._pending[key]

@@ -1,0 +1,1 @@
+"""The assets' bodies, one to a file. `pipeline` joins them."""

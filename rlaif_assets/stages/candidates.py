@@ -1,0 +1,43 @@
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlaif_assets.models import describe
+from rlaif_assets.run import Run
+from rlaif_assets.stages.prompts import Prompts
+from rlaif_assets.stages.stage import Built, Check, Stage
+from rlaif_core import checks, schemas
+from rlaif_core.candidates import sample_candidates
+
+DISTINCT = Check("distinct_candidates", "Most of a prompt's candidates differ.")
+FINISHED = Check("replies_finished", "Most replies end before the length limit.")
+
+
+@dataclass(frozen=True)
+class Candidates(Stage):
+    """The policy's sampled replies to each prompt."""
+
+    prompts: Prompts
+
+    name = "candidates"
+    schema = schemas.CANDIDATES
+    checks = (DISTINCT, FINISHED)
+
+    def recipe(self, run: Run) -> dict[str, Any]:
+        settings = run.settings
+        counts = {"n_candidates": settings.sampling.n_candidates, "seed": settings.seed}
+        return run.models.sampler_recipe(run.models.policy) | counts
+
+    def build(self, run: Run, folder: Path) -> Built:
+        settings, policy = run.settings, run.models.policy
+        sampler, _ = run.models.policy_engines(policy, "candidates")
+        prompts = run.result(self.prompts).table()
+        table = sample_candidates(prompts, sampler, n_candidates=settings.sampling.n_candidates, seed=settings.seed)
+        table.to_parquet(folder / "candidates.parquet", index=False)
+        return Built(
+            computed=len(sampler.computed),
+            reused=len(table) - len(sampler.computed),
+            figures={"tokens": int(table["tokens"].sum()), "cut_off": int((table["finish_reason"] != "stop").sum())},
+            provenance=describe(policy) | {"seed": settings.seed},
+            findings={DISTINCT: checks.distinct_candidates(table), FINISHED: checks.replies_finished(table)},
+        )

@@ -1,0 +1,46 @@
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlaif_assets.models import describe
+from rlaif_assets.run import Run
+from rlaif_assets.stages.candidates import Candidates
+from rlaif_assets.stages.prompts import Prompts
+from rlaif_assets.stages.stage import Built, Check, Stage
+from rlaif_core import checks, schemas
+from rlaif_core.judging import judge_orderings, list_orderings
+
+READABLE = Check("verdicts_readable", "At most 20% of the verdicts are unreadable.", blocking=True)
+POSITION = Check("position_bias", "The judge does not mostly pick one slot.")
+
+
+@dataclass(frozen=True)
+class RawVerdicts(Stage):
+    """The judge's verdict on every pair of a prompt's candidates, in both orders."""
+
+    prompts: Prompts
+    candidates: Candidates
+
+    name = "raw_verdicts"
+    schema = schemas.VERDICTS
+    checks = (READABLE, POSITION)
+
+    def recipe(self, run: Run) -> dict[str, Any]:
+        return run.models.judge_recipe(run.settings.training_judge)
+
+    def build(self, run: Run, folder: Path) -> Built:
+        settings = run.settings.training_judge
+        judge = run.models.judge(settings)
+        prompts, candidates = (run.result(stage).table() for stage in self.inputs)
+        orderings = list_orderings(prompts, candidates, pointwise=settings.pointwise)
+        table = judge_orderings(orderings, judge)
+        table.to_parquet(folder / "raw_verdicts.parquet", index=False)
+        fresh = [not judge.computed.isdisjoint(ordering.cases) for ordering in orderings if ordering.cases]
+        return Built(
+            computed=fresh.count(True),
+            reused=fresh.count(False),
+            figures={column: int(table[column].sum()) for column in ("unreadable", "truncated", "identical")},
+            provenance=describe(run.models.judge_model(settings))
+            | {"template_hash": run.recipe(self)["template_hash"]},
+            findings={READABLE: checks.verdicts_readable(table), POSITION: checks.position_bias(table)},
+        )

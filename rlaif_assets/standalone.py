@@ -1,0 +1,35 @@
+"""`rlaif pairs` and `rlaif dpo`: part of the pipeline, with the result copied to where the user asked."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rlaif_assets import outputs
+from rlaif_assets.experiment import Experiment
+from rlaif_assets.launch import Report, launch
+from rlaif_assets.stages.dpo_checkpoint import FileCheckpoint
+from rlaif_assets.stages.pipeline import pipeline
+from rlaif_core.preferences import export_paths
+
+
+def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str]) -> Report:
+    experiment = Experiment("rlaif_pairs", values=values)
+    outputs.check_pairs_output(output, experiment.load(overrides).prompts.path)
+    report = launch(experiment, pipeline("resolved_pairs"), overrides)
+    if not report.error:
+        pairs = report.assets["resolved_pairs"]
+        for kind, target in reversed(export_paths(output.absolute()).items()):  # the Parquet marks the export as ours
+            outputs.copy_file(Path(pairs[kind]), target)
+            pairs[kind] = str(target)
+    return report
+
+
+def train_on_file(base: str, pairs: Path, output: Path, overrides: Sequence[str]) -> Report:
+    experiment = Experiment("rlaif_dpo", values={"prompts": {"path": str(pairs)}, "policy": {"model": base}})
+    outputs.check_model_output(output, pairs, Path(experiment.load(overrides).policy.model))
+    report = launch(experiment, [FileCheckpoint()], overrides)
+    if not report.error:
+        checkpoint = report.assets["dpo_checkpoint"]
+        outputs.copy_model(Path(checkpoint["path"]), output)
+        checkpoint["path"] = str(output.absolute())
+    return report

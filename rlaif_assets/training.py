@@ -1,0 +1,54 @@
+"""Drive the trainer: show its progress, save it now and then, and go on from the last save."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rlaif_assets.progress import note, progress
+from rlaif_assets.store.files import replacing
+from rlaif_core import schemas
+from rlaif_core.engines.pinning import PinnedModel
+from rlaif_core.settings import Settings
+
+SAVE_SECONDS = 20
+MAX_SAVING_SHARE = 0.1  # of the time; a large model is saved less often
+
+
+def train(start: PinnedModel, preferences: pd.DataFrame, settings: Settings, folder: Path) -> dict[str, Any]:
+    """Write the checkpoint into `folder`, and return its figures. The periodic save lies beside the folder."""
+    from rlaif_core.training import saves
+    from rlaif_core.training.groups import group_by_prompt
+    from rlaif_core.training.policy import load_trainable
+    from rlaif_core.training.trainer import Trainer
+
+    policy = load_trainable(start, settings.policy, settings.train, settings.compute, settings.seed)
+    engine, save = policy.engine, folder.with_name("trainer.pt")
+    groups, skipped = group_by_prompt(preferences, lambda reply: engine.continuation(reply, settings.train.max_length))
+    trainer = Trainer(engine.model, groups, settings.train, seed=settings.seed, budget=engine.budget)
+    if saves.restore(trainer, save):
+        note(f"Training goes on after step {len(trainer.history)}")
+
+    due = time.monotonic() + SAVE_SECONDS
+    for label, work in (("Scoring the reference", trainer.score_reference()), ("Training", trainer.train())):
+        with progress(label) as report:
+            for done in work:
+                report(done)
+                if (now := time.monotonic()) >= due:
+                    with replacing(save, "trainer.draft") as draft:
+                        saves.save(trainer, draft)
+                    due = now + max(SAVE_SECONDS, (time.monotonic() - now) / MAX_SAVING_SHARE)
+
+    policy.save(folder)
+    schemas.table(schemas.HISTORY, trainer.history).to_parquet(folder / "history.parquet", index=False)
+    trained = preferences.iloc[sorted(pair.row for group in groups for pair in group.pairs)]
+    trained[["pair_id", "weight"]].to_parquet(folder / "trained_pairs.parquet", index=False)
+    return {
+        "first_loss": trainer.history[0]["loss"],
+        "last_loss": trainer.history[-1]["loss"],
+        "steps": len(trainer.history),
+        "pairs": len(trained),
+        "skipped": sum(skipped.values()),
+        "skipped_by_reason": skipped,
+    }
