@@ -44,10 +44,10 @@ class Score:
     truncated: bool = False
 
 
-def parse_verdict(answer: str, replies: Sequence[str] = ()) -> Verdict:
-    """Read the judge's own JSON verdict: the last one that it is not merely quoting from a reply."""
+def parse_verdict(answer: str, shown: Sequence[str] = ()) -> Verdict:
+    """Read the judge's own JSON verdict: the last one that it is not merely quoting from the texts it was shown."""
     whole = re.sub(r"^```\w*|```$", "", answer.strip()).strip()
-    quoted = [found for reply in replies for _, found in _verdict_objects(reply)]
+    quoted = [found for source in shown for _, found in _verdict_objects(source, nested=True)]
     own = [found for text, found in _verdict_objects(answer) if text == whole or found not in quoted]
     if not own:
         return Verdict.junk("no JSON verdict", answer)
@@ -65,8 +65,8 @@ def parse_verdict(answer: str, replies: Sequence[str] = ()) -> Verdict:
     return Verdict(preferred, min(max(margin, 0.0), 1.0), reason, answer)
 
 
-def _verdict_objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each outermost JSON object that has a `preferred` key, beside its own text."""
+def _verdict_objects(text: str, *, nested: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each JSON object that has a `preferred` key, beside its own text. Only outermost ones, unless `nested`."""
     decoder, end = json.JSONDecoder(strict=False), 0
     while (start := text.find("{", end)) >= 0:
         try:
@@ -77,6 +77,8 @@ def _verdict_objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
         fields = {key.lower(): value for key, value in found.items()}
         if "preferred" in fields:
             yield text[start:end], fields
+        if nested:
+            end = start + 1
 
 
 def label_share(first: float, second: float) -> float | None:

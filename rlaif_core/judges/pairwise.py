@@ -16,7 +16,8 @@ def judge_by_json(
     shown = [fit(case, lambda c: model.fits(question(settings, c), settings.max_tokens)) for case in cases]
     for index, completion in model.write([question(settings, case) for case in shown], settings.max_tokens):
         case = cases[index]
-        verdict = parse_verdict(completion.answer, case.replies)
+        quotable = (*(turn.content for turn in case.prompt), case.reference, *case.replies)
+        verdict = parse_verdict(completion.answer, quotable)
         yield case, replace(verdict, raw=completion.text, truncated=shown[index] != case)
 
 
