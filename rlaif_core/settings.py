@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +14,7 @@ from pydantic import (
     Field,
     JsonValue,
     ValidationError,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -39,16 +41,18 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, values: Any) -> Any:
+    def _check_keys(cls, values: Any) -> Any:
         if values is None:  # a heading with nothing under it
             return {}
         if isinstance(values, Mapping):
-            for key in values:
+            for key, value in values.items():
                 if key not in cls.model_fields:
                     nearest = difflib.get_close_matches(str(key).lower(), cls.model_fields, n=1, cutoff=0)[0]
                     raise ValueError(
                         f"unknown key {key!r}; did you mean {nearest!r}? The keys are {', '.join(cls.model_fields)}"
                     )
+                if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:  # it would pass for 0 or 1
+                    raise ValueError(f"{key} is not a switch, so it cannot be {str(value).lower()}")
         return values
 
 
@@ -60,11 +64,13 @@ class PromptSettings(Section):
     heldout: float | Path = 0.2
     limit: int | None = Field(None, ge=1)
 
-    @field_validator("heldout", mode="before")
+    @field_validator("heldout", mode="wrap")
     @classmethod
-    def _share_or_file(cls, value: object) -> object:
-        if isinstance(value, str | Path) or (isinstance(value, int | float) and 0 <= value < 1):
-            return value
+    def _share_or_file(cls, value: object, convert: ValidatorFunctionWrapHandler) -> object:
+        with suppress(ValidationError):
+            heldout = convert(value)
+            if isinstance(heldout, Path) or 0 <= heldout < 1:
+                return heldout
         raise ValueError(f"must be a share from 0 to below 1, or a file, not {value!r}")
 
 
@@ -78,7 +84,7 @@ class PolicySettings(Section):
 class SamplingSettings(Section):
     n_candidates: int = Field(4, ge=2)
     temperature: float = Field(0.8, ge=0)
-    top_k: Annotated[int, BeforeValidator(lambda k: k or 0)] = Field(50, ge=0)
+    top_k: Annotated[int, BeforeValidator(lambda k: 0 if k is None else k)] = Field(50, ge=0)
     top_p: float = Field(0.95, gt=0, le=1)
     max_new_tokens: int = Field(256, ge=1)
 
@@ -98,7 +104,7 @@ class JudgeSettings(Section):
     revision: str | None = None
     endpoint: Annotated[str | None, _only(None)] = None
     api_key_env: Annotated[str | None, _only(None)] = None
-    mode: Annotated[Mode, BeforeValidator(lambda mode: mode or "logprob")] = "logprob"
+    mode: Annotated[Mode, BeforeValidator(lambda mode: "logprob" if mode is None else mode)] = "logprob"
     principles: list[Annotated[Principle, BeforeValidator(_principle)]] = []
     template: str | None = None
     max_tokens: int = Field(256, ge=1)
@@ -190,6 +196,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
             return f"{key} is required"
         case "value_error":
             return f"{key}: {problem['ctx']['error']}"
+        case "path_type":
+            return f"{key} must name a file, not {problem['input']!r}"
         case "model_type":
             return f"{key} must hold keys and values, not {problem['input']!r}"
         case _:
