@@ -1,9 +1,11 @@
 """Preference pairs with their text, as the trainer takes them, and the files that carry them."""
 
 import json
-import math
+import sys
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rlaif_core import schemas
+from rlaif_core.errors import InputError
 from rlaif_core.messages import Message, Messages, as_dicts, as_messages, is_one_turn
 from rlaif_core.prompts import messages_by_id
 from rlaif_core.protocols import Reply
@@ -20,6 +23,7 @@ from rlaif_core.resolution import emitted
 
 SIDES = ("chosen", "rejected")
 _TEXT = ["prompt", *SIDES]
+_Text = tuple[Messages, str, str]
 _DEFAULTS = {
     "pair_id": None,
     "weight": 1.0,
@@ -64,7 +68,7 @@ def export_paths(jsonl: Path) -> dict[str, Path]:
 
 def export_preferences(preferences: pd.DataFrame, jsonl: Path) -> None:
     """Write the three files of `export_paths`, with the same rows."""
-    rows = schemas.records(preferences)
+    rows = schemas.records(preferences.assign(prompt=[as_dicts(as_messages(turns)) for turns in preferences["prompt"]]))
     chat = [row | {side: as_dicts((Message("assistant", row[side]),)) for side in SIDES} for row in rows]
     one_turn = all(is_one_turn(as_messages(row["prompt"])) for row in rows)
     plain = [row | {"prompt": row["prompt"][0]["content"]} for row in rows] if one_turn else chat
@@ -86,15 +90,34 @@ def read_preferences(path: Path) -> PairFile:
     """Read any `{prompt, chosen, rejected}` file. A row of an export gets back what only its Parquet holds."""
     rows = _read_pairs(path)
     used, unmatched = set(), 0
-    known = {_text(row): (export, row) for export in _exports_beside(path) for row in _read_pairs(export)}
+    # Equal candidates give pairs of equal text, which take their Parquet rows in turn.
+    known = {text: cycle(found) for text, found in _stored_rows(path, set(map(_text, rows))).items()}
     for number, row in enumerate(rows):
-        export, stored = known.get(_text(row), (None, {}))
+        export, stored = next(known[_text(row)]) if _text(row) in known else (None, {})
         if export:
             used.add(export)
         elif "pair_id" not in row:
             unmatched += 1
         rows[number] = _DEFAULTS | stored | row
     return PairFile(schemas.table(schemas.PREFERENCES, rows), sorted(used), unmatched)
+
+
+def _stored_rows(path: Path, texts: set[_Text]) -> dict[_Text, list[tuple[Path, dict[str, Any]]]]:
+    """The exported rows with each text. An export that holds every text is taken to be the file's source."""
+    exports = {export: _read_pairs(export) for export in _exports_beside(path)}
+    complete = {export: rows for export, rows in exports.items() if texts <= set(map(_text, rows))}
+    stored = defaultdict(list)
+    for export, rows in (complete or exports).items():
+        for row in rows:
+            if (text := _text(row)) in texts:
+                stored[text].append((export, row))
+                first, earlier = stored[text][0]
+                if first != export and earlier.get("weight") != row.get("weight"):
+                    raise InputError(
+                        f"{first.name} and {export.name} give a pair of {path.name} different weights. "
+                        f"Put {path.name} in a folder with only the Parquet file that it came from."
+                    )
+    return stored
 
 
 def _exports_beside(path: Path) -> list[Path]:
@@ -114,7 +137,7 @@ def is_export(path: Path) -> bool:
     return bool(metadata.num_rows) and set(metadata.schema.to_arrow_schema().names) >= set(schemas.PREFERENCES.columns)
 
 
-def _text(row: Mapping[str, Any]) -> tuple[Messages, str, str]:
+def _text(row: Mapping[str, Any]) -> _Text:
     return as_messages(row["prompt"]), row["chosen"], row["rejected"]
 
 
@@ -134,9 +157,8 @@ def _pair(row: Row) -> dict[str, Any]:
             raise ValueError("chosen and rejected must each end with the assistant's reply")
         if chosen[:-1] != rejected[:-1]:
             raise ValueError("chosen and rejected differ before their last message")
-        prompt, lead = as_messages(row.get("prompt")), chosen[:-1]
-        prompt = lead if set(prompt) <= set(lead) else prompt + lead  # replies may repeat the prompt, or go on from it
-        if not any(turn.content for turn in prompt):
+        prompt = _whole_prompt(as_messages(row.get("prompt")), chosen[:-1])
+        if not any(turn.content.strip() for turn in prompt):
             raise ValueError("the prompt is empty")
 
         pair = {column: row.get(column) for column in _DEFAULTS if row.get(column) is not None}
@@ -148,7 +170,18 @@ def _pair(row: Row) -> dict[str, Any]:
     return pair | {"prompt": as_dicts(prompt), "chosen": chosen[-1].content, "rejected": rejected[-1].content}
 
 
+def _whole_prompt(prompt: Messages, lead: Messages) -> Messages:
+    """`lead`, the turns that open both replies, may repeat the prompt's end, hold all of it, or go on from it."""
+    if not lead or prompt[-len(lead) :] == lead:
+        return prompt
+    if set(prompt) <= set(lead):
+        return lead
+    if lead[0].role in ("system", prompt[-1].role):
+        raise ValueError("chosen and rejected open with another prompt than the row's own")
+    return prompt + lead
+
+
 def _weight(value: object) -> float:
-    if not isinstance(value, int | float) or not 0 <= value < math.inf:
+    if not isinstance(value, int | float) or not 0 <= value <= sys.float_info.max:
         raise ValueError(f"weight must be a number of at least 0, not {value!r}")
     return float(value)

@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 
 from rlaif_core.errors import InputError
 
+_LAYOUTS = "A .jsonl file holds one whole object on each line, and a .json file one list of objects, with nothing else."
+
 
 @dataclass(frozen=True)
 class Row:
@@ -67,13 +69,22 @@ def _row(source: str, value: object) -> Row:
     return Row(source, fields)
 
 
+def _object(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    """`json` would let a repeated key replace the first without a word."""
+    if len(found := dict(items)) < len(items):
+        raise ValueError(f"a key is repeated among {', '.join(key for key, _ in items)}")
+    return found
+
+
 def _parse(text: str, path: Path, first_line: int) -> Any:
     try:
-        value = json.loads(text)
+        value = json.loads(text, object_pairs_hook=_object)
         json.dumps(value, ensure_ascii=False).encode()  # refuses an escaped half of a character
     except (ValueError, RecursionError) as error:
         line = first_line + getattr(error, "lineno", 1) - 1
-        raise InputError(f"{path.name}, line {line}: not valid JSON ({getattr(error, 'msg', error)}).") from None
+        raise InputError(
+            f"{path.name}, line {line}: not valid JSON ({getattr(error, 'msg', error)}). {_LAYOUTS}"
+        ) from None
     return value
 
 
@@ -87,7 +98,7 @@ def _jsonl(path: Path) -> Iterator[tuple[str, object]]:
 def _json(path: Path) -> Iterator[tuple[str, object]]:
     rows = _parse(path.read_text(encoding="utf-8-sig"), path, 1)
     if not isinstance(rows, list):
-        raise InputError(f"{path} must hold a list of rows.")
+        raise InputError(f"{path} does not hold a list. {_LAYOUTS}")
     return _numbered(rows)
 
 
