@@ -11,13 +11,13 @@ import dagster as dg
 from rlaif_assets import resource
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.metadata import column_schema, result_metadata
+from rlaif_assets.run import Run
 from rlaif_assets.stages.stage import Check, Stage
 from rlaif_core.checks import Finding
+from rlaif_core.digests import digest
 from rlaif_core.errors import RlaifError, explained
 
-# Run tags, which the schedule reads.
-EXPERIMENT_TAG, FINGERPRINT_TAG, OUTCOME_TAG = "rlaif/experiment", "rlaif/fingerprint", "rlaif/outcome"
-FINISHED, FAILED_CHECK = "finished", "failed a check"
+CODE_VERSION_TAG = "dagster/code_version"
 
 
 def identifier(name: str) -> str:
@@ -26,6 +26,11 @@ def identifier(name: str) -> str:
 
 def asset_key(experiment: Experiment, stage: Stage) -> dg.AssetKey:
     return dg.AssetKey([experiment.name, stage.name])
+
+
+def inputs_tag(run: Run, stages: Sequence[Stage]) -> dict[str, str]:
+    """Tells the schedule what a Dagster run is working on. One run may hold several experiments."""
+    return {f"rlaif/{run.experiment.name}": digest([run.code_version(stage) for stage in stages])}
 
 
 def build_asset(
@@ -57,8 +62,7 @@ def build_asset(
             with explained():
                 run = getattr(context.resources, resource.KEY)(experiment, store)
                 # This pins every model and finds every file, so that a mistake shows before any long work.
-                tags = {EXPERIMENT_TAG: experiment.name, FINGERPRINT_TAG: run.fingerprint(stages)}
-                context.instance.add_run_tags(context.run.run_id, tags)
+                context.instance.add_run_tags(context.run.run_id, inputs_tag(run, stages))
                 outcome = run.materialize(stage)
                 if not stage.inputs:
                     for later in stages:
@@ -66,17 +70,14 @@ def build_asset(
                             later.preflight(run)
                 metadata = result_metadata(run, stage, outcome)
         except RlaifError as error:
-            raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from None
+            raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from error
 
         findings = {check: outcome.result.manifest.findings[check.name] for check in stage.checks}
-        blocked = any(check.blocking and not finding.passed for check, finding in findings.items())
-        if blocked or stage == stages[-1]:
-            context.instance.add_run_tags(context.run.run_id, {OUTCOME_TAG: FAILED_CHECK if blocked else FINISHED})
         yield dg.MaterializeResult(
             asset_key=key,
             metadata=metadata,
             data_version=dg.DataVersion(outcome.result.data_version),
-            tags={"dagster/code_version": run.code_version(stage)},  # the settings used, not those at load time
+            tags={CODE_VERSION_TAG: run.code_version(stage)},  # the settings used, not those at load time
         )
         # Dagster ends the step at a failed blocking check, so the others go first.
         for check in sorted(findings, key=lambda check: check.blocking and not findings[check].passed):

@@ -47,7 +47,8 @@ class Experiment:
             return []
         values = _read(self.file)
         named = (_get(values, key) for key in (*_FILES, *_MODELS, *_TEMPLATES))
-        return [self.file, *(self.file.parent / name for name in named if isinstance(name, str) and "{" not in name)]
+        paths = (Path(name).expanduser() for name in named if isinstance(name, str) and name and "{" not in name)
+        return [self.file, *(self.file.parent / path for path in paths)]
 
 
 class _Loader(yaml.SafeLoader):

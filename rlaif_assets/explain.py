@@ -1,6 +1,7 @@
 """Trace a pair back to its verdicts, candidates and source row, and on to the checkpoints trained on it."""
 
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -18,14 +19,14 @@ def explain(run: Run, pair_id: str) -> dict[str, Any]:
     """`pair_id` may be shortened. The experiment's current pairs are searched first, then all in the store."""
     if len(pair_id) < MIN_PREFIX:
         raise InputError(f"Give at least {MIN_PREFIX} characters of the pair's id.")
-    current = []
+    current = None
     with suppress(RlaifError):  # the settings may have moved on since the pair was made
-        current.append(run.result(pipeline("resolved_pairs")[-1]))
-    for result in (*current, *run.store.results("resolved_pairs")):
+        current = run.store.result(run.address(pipeline("resolved_pairs")[-1]))
+    for result in filter(None, chain([current], run.store.results("resolved_pairs"))):
         pairs = result.table()
         match _rows(pairs[pairs["pair_id"].str.startswith(pair_id.lower())]):
             case [pair]:
-                return _trace(run, result, pair) | {"current": result in current}
+                return _trace(run, result, pair) | {"current": result == current}
             case [_, *_]:
                 raise InputError(f"Several pairs' ids start with {pair_id}. Give more of it.")
     raise InputError(

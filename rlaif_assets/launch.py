@@ -9,13 +9,9 @@ import dagster as dg
 from rlaif_assets import locations, resource
 from rlaif_assets.assets import build_asset
 from rlaif_assets.experiment import Experiment
+from rlaif_assets.history import history
+from rlaif_assets.schedule import build_schedule
 from rlaif_assets.stages.stage import Stage
-
-_INSTANCE = {
-    "telemetry": {"enabled": False},
-    # Capturing the output would take the terminal away from the progress bars.
-    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"},
-}
 
 
 @dataclass
@@ -27,13 +23,15 @@ class Report:
 
 
 def launch(experiment: Experiment, stages: Sequence[Stage], overrides: Sequence[str] = ()) -> Report:
-    experiment.load(overrides)  # bad settings leave no run behind
-    assets = [build_asset(experiment, stage, stages, locations.store_folder()) for stage in stages]
-    with dg.DagsterInstance.local_temp(str(locations.prepared_dagster_home()), _INSTANCE) as instance:
+    store = locations.store_folder()
+    if cron := experiment.load(overrides).schedule:  # bad settings leave no run behind
+        build_schedule(experiment, cron, store)
+    assets = [build_asset(experiment, stage, stages, store) for stage in stages]
+    with history() as instance:
         result = dg.materialize(
             assets,
             instance=instance,
-            resources={resource.KEY: resource.runs},
+            resources={resource.KEY: resource.FOR_COMMAND},
             run_config={
                 "resources": {resource.KEY: {"config": {"set": list(overrides)}}},
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},

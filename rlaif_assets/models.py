@@ -3,12 +3,12 @@
 The engines are imported only when an answer is missing, which keeps torch out of every other run.
 """
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
+from rlaif_assets import clock
 from rlaif_assets.shards import Stored
 from rlaif_assets.store.rows import Rows
 from rlaif_assets.store.store import Store
@@ -50,6 +50,13 @@ class Models:
             raise InputError(f"The judge {pinned.name} is a {pinned.architecture}. Set its mode to {modes}.")
         return pinned
 
+    def unchanged(self, pinned: PinnedModel) -> PinnedModel:
+        """A model may be loaded hours after it was pinned, and new weights must not answer under the old key."""
+        for model in (pinned, pinned.base):
+            if model and model.is_folder and pin(model.name, None, self._store.hash_file).revision != model.revision:
+                raise InputError(f"The model in {model.name} changed during the run. Run again.")
+        return pinned
+
     def policy_recipe(self, pinned: PinnedModel) -> dict[str, Any]:
         """What decides a policy's next-token probabilities."""
         return {
@@ -63,19 +70,20 @@ class Models:
         return self.policy_recipe(pinned) | sampling | {"sampler_version": SAMPLER_VERSION}
 
     def judge_recipe(self, judge: JudgeSettings) -> dict[str, Any]:
+        length = set() if judge.mode == "classifier" else {"max_tokens"}
         return {
             "model": self.judge_model(judge).identity,
             "template_hash": digest(template_of(judge)),
             "dtype": self._settings.compute.dtype,
             "judge_version": JUDGE_VERSION,
-            **judge.model_dump(include={"mode", "principles", "max_tokens", "chat_template_kwargs"}),
+            **judge.model_dump(include={"mode", "principles", "chat_template_kwargs"} | length),
         }
 
     def policy_engines(
         self, pinned: PinnedModel, whose: str
     ) -> tuple[Stored[Draw, Completion], Stored[Reply, float | None]]:
         """A sampler and a scorer that share one loaded model, which goes when they do."""
-        load = _lazy_language_model(pinned, self._settings)
+        load = cache(partial(self._language_model, pinned))
         return (
             Stored(
                 f"Sampling {whose}",
@@ -95,29 +103,27 @@ class Models:
 
     def judge(self, judge: JudgeSettings) -> Stored[Case, Verdict | Score]:
         def load() -> Judge:
-            from rlaif_core.engines.local_judge import load_judge
+            with clock.paused():
+                from rlaif_core.engines.local_judge import load_judge
 
-            return load_judge(self.judge_model(judge), judge, self._settings.compute)
+            return load_judge(self.unchanged(self.judge_model(judge)), judge, self._settings.compute)
 
         rows = self._rows("verdicts", self.judge_recipe(judge))
         return Stored(
             "Judging", rows, load, TypeAdapter(Verdict | Score), shard_size=64 if judge.mode == "json" else 12
         )
 
+    def _language_model(self, pinned: PinnedModel) -> "LanguageModel":
+        with clock.paused():
+            from rlaif_core.engines.language_model import LanguageModel
+
+        settings = self._settings
+        return LanguageModel.load(self.unchanged(pinned), settings.compute, settings.policy.chat_template_kwargs)
+
     def _rows(self, kind: str, recipe: dict[str, Any]) -> Rows:
         rows = self._store.rows(f"{kind}-{digest(recipe)}")
         self.row_files.add(rows.path.name)
         return rows
-
-
-def _lazy_language_model(pinned: PinnedModel, settings: Settings) -> Callable[[], "LanguageModel"]:
-    @cache
-    def load() -> "LanguageModel":
-        from rlaif_core.engines.language_model import LanguageModel
-
-        return LanguageModel.load(pinned, settings.compute, settings.policy.chat_template_kwargs)
-
-    return load
 
 
 def describe(pinned: PinnedModel, role: str = "model") -> dict[str, str]:

@@ -2,21 +2,23 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from rlaif_assets.store.files import replacing
 from rlaif_assets.store.results import MANIFEST, read_manifest
+from rlaif_core.digests import file_digest
 from rlaif_core.errors import InputError
 from rlaif_core.preferences import export_paths, is_export
 
 
-def check_pairs_output(output: Path, prompts: Path) -> None:
+def check_pairs_output(output: Path, *inputs: Path) -> None:
     if output.suffix != ".jsonl":
         raise InputError(f"--output must end in .jsonl, and {output} does not.")
     paths = export_paths(output)
     for path in (path for path in paths.values() if path.exists()):
-        if prompts.exists() and path.samefile(prompts):
-            raise InputError(f"{path} is the prompt file, and would be overwritten. Choose another --output.")
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another --output.")
         if path.is_dir() or not (is_export(paths["parquet"]) or path.stat().st_size == 0):
             raise InputError(f"{path} exists and is not an earlier export. Remove it, or choose another --output.")
     _check_writable(output.parent)
@@ -26,8 +28,10 @@ def check_model_output(output: Path, *inputs: Path) -> None:
     for path in inputs:
         if path.exists() and path.resolve().is_relative_to(output.resolve()):
             raise InputError(f"--output {output} holds the input {path}. Choose another folder.")
-    if output.is_file() or (output.exists() and any(output.iterdir()) and not read_manifest(output)):
+    earlier = read_manifest(output)
+    if output.is_file() or (output.exists() and any(output.iterdir()) and not earlier):
         raise InputError(f"{output} exists and is not an earlier checkpoint. Choose a new or empty folder.")
+    _check_replaceable(output, earlier.files if earlier else ())
     _check_writable(output)
 
 
@@ -40,11 +44,20 @@ def copy_model(source: Path, output: Path) -> None:
     """An earlier checkpoint's files go, so that an adapter and a whole model never mix. Other files stay."""
     earlier, manifest = read_manifest(output), read_manifest(source)
     assert manifest
+    _check_replaceable(output, manifest.files)
     for name in earlier.files if earlier else ():
         if (output / name).resolve().is_relative_to(output.resolve()):
             (output / name).unlink(missing_ok=True)
     for name in (MANIFEST, *manifest.files):
         copy_file(source / name, output / name)
+
+
+def _check_replaceable(output: Path, names: Iterable[str]) -> None:
+    """Only a file that is still as an earlier run wrote it may go."""
+    written = earlier.files if (earlier := read_manifest(output)) else {}
+    for name in names:
+        if (file := output / name).exists() and file_digest(file) != written.get(name):
+            raise InputError(f"{file} was added or edited, and would be lost. Move it, or choose another --output.")
 
 
 def _check_writable(folder: Path) -> None:

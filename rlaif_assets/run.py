@@ -1,11 +1,11 @@
 """One run of an experiment: its settings, its models, and the result of each stage for them."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 
+from rlaif_assets import clock
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.models import Models
 from rlaif_assets.stages.stage import Stage
@@ -19,7 +19,11 @@ _LIBRARIES = ("rlaif", "dagster", "torch", "transformers", "peft", "pandas")
 
 
 class MissingResult(RlaifError):
-    """A stage's input does not exist for the run's settings, or must not be used."""
+    """A stage's input does not exist for the run's settings."""
+
+
+class FailedCheck(MissingResult):
+    """It exists, and must not be used."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,6 @@ class Run:
     def code_version(self, stage: Stage) -> str:
         return digest(stage.name, stage.version, self.recipe(stage))
 
-    def fingerprint(self, stages: Sequence[Stage]) -> str:
-        """Changes when any setting, file or model does that one of the stages depends on."""
-        return digest([self.code_version(stage) for stage in stages])
-
     def address(self, stage: Stage) -> str:
         return f"{stage.name}/{digest(self.code_version(stage), stage.input_versions(self))}"
 
@@ -56,18 +56,18 @@ class Run:
             raise MissingResult(f"{stage.name} has no result for the current settings and files. Materialize it first.")
         for check in stage.checks:
             if check.blocking and not (finding := result.manifest.findings[check.name]).passed:
-                raise MissingResult(f"{stage.name} failed its check {check.name}: {finding.message}")
+                raise FailedCheck(f"{stage.name} failed its check {check.name}: {finding.message}")
         return self._results.setdefault(stage, result)
 
     def materialize(self, stage: Stage) -> Outcome:
-        started, address = time.perf_counter(), self.address(stage)
+        address = self.address(stage)
         if self.experiment.file:
             self.store.note_use(self.experiment.file, stage.name, address)
         with self.store.lock(address):
-            result = self.store.result(address)
+            started, result = clock.now(), self.store.result(address)
             result, computed = (result, 0) if result else self._build(stage, address)
         self._results[stage] = result
-        return Outcome(result, computed, result.manifest.rows - computed, time.perf_counter() - started)
+        return Outcome(result, computed, result.manifest.rows - computed, clock.now() - started)
 
     def _build(self, stage: Stage, address: str) -> tuple[Result, int]:
         folder = self.store.folder(address)

@@ -4,38 +4,56 @@ from pathlib import Path
 
 import dagster as dg
 
-from rlaif_assets.assets import EXPERIMENT_TAG, FAILED_CHECK, FINGERPRINT_TAG, FINISHED, OUTCOME_TAG, identifier
+from rlaif_assets.assets import CODE_VERSION_TAG, asset_key, identifier, inputs_tag
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.resource import close_killed_runs
-from rlaif_assets.run import Run
+from rlaif_assets.run import FailedCheck, MissingResult, Run
 from rlaif_assets.stages.pipeline import pipeline
+from rlaif_assets.stages.stage import Stage
 from rlaif_assets.store.store import Store
+from rlaif_core.errors import InputError
 
 
 def build_schedule(experiment: Experiment, cron: str, store_folder: Path) -> dg.ScheduleDefinition:
     def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        instance, store = context.instance, Store(store_folder)
-        close_killed_runs(instance, store)
-        fingerprint = Run(experiment, store).fingerprint(pipeline())
-        same = {FINGERPRINT_TAG: fingerprint}
-
-        def latest(tags: dict[str, str], run_ids: list[str] | None = None) -> dg.DagsterRun | None:
-            filters = dg.RunsFilter(run_ids=run_ids, tags={EXPERIMENT_TAG: experiment.name, **tags})
-            return next(iter(instance.get_runs(filters, limit=1)), None)
-
-        if (last := latest({OUTCOME_TAG: FINISHED})) and last.tags[FINGERPRINT_TAG] == fingerprint:
-            return dg.SkipReason(f"No setting, prompt file or model has changed since run {last.run_id[:8]} finished.")
-        if failed := latest(same | {OUTCOME_TAG: FAILED_CHECK}):
-            return dg.SkipReason(f"Run {failed.run_id[:8]} failed a check on these same inputs, and would again.")
-        if (live := list(store.runs())) and (running := latest(same, live)):
-            return dg.SkipReason(f"Run {running.run_id[:8]} is still working on these same inputs.")
-        return dg.RunRequest()
+        reason = _reason_to_skip(context.instance, Run(experiment, Store(store_folder)))
+        return dg.SkipReason(reason) if reason else dg.RunRequest()
 
     name = identifier(experiment.name)
-    return dg.ScheduleDefinition(
-        name=f"{name}_schedule",
-        job_name=f"{name}_job",
-        cron_schedule=cron,
-        execution_fn=tick,
-        description="Runs the experiment if a setting, a prompt file or a model has changed.",
-    )
+    try:
+        return dg.ScheduleDefinition(
+            name=f"{name}_schedule",
+            job_name=f"{name}_job",
+            cron_schedule=cron,
+            execution_fn=tick,
+            description="Runs the experiment if a setting, a prompt file or a model has changed.",
+        )
+    except dg.DagsterInvalidDefinitionError:
+        raise InputError(f'schedule: {cron!r} is not a cron line. "0 3 * * *" is every night at 3:00 UTC.') from None
+
+
+def _reason_to_skip(instance: dg.DagsterInstance, run: Run) -> str | None:
+    stages = pipeline()
+    close_killed_runs(instance, run.store)
+    if live := list(run.store.runs()):
+        same = dg.RunsFilter(run_ids=live, tags=inputs_tag(run, stages))
+        for working in instance.get_runs(same, limit=1):
+            return f"Run {working.run_id[:8]} is still working on these same inputs."
+    try:
+        run.result(stages[-1])
+    except FailedCheck as failure:
+        return f"A run on these same inputs would fail as the last did. {failure}"
+    except MissingResult:
+        return None
+    if all(_is_shown(instance, run, stage) for stage in stages):
+        return "No setting, prompt file or model has changed since the last finished run."
+    return None
+
+
+def _is_shown(instance: dg.DagsterInstance, run: Run, stage: Stage) -> bool:
+    """Whether the asset's latest materialization is this result, and not one of other settings."""
+    event = instance.get_latest_materialization_event(asset_key(run.experiment, stage))
+    if event is None or (made := event.asset_materialization) is None:
+        return False
+    versions = (made.tags or {}).get(CODE_VERSION_TAG), made.metadata["data_version"].value
+    return versions == (run.code_version(stage), run.result(stage).data_version)

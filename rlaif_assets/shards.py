@@ -12,13 +12,14 @@ from pydantic import TypeAdapter
 from rlaif_assets.progress import progress
 from rlaif_assets.store.rows import Rows
 from rlaif_core.digests import digest
-from rlaif_core.errors import RlaifError
+from rlaif_core.errors import InputError, RlaifError
 from rlaif_core.protocols import Case, Draw, Reply
 
 Request = TypeVar("Request", Draw, Case, Reply)
 Answer = TypeVar("Answer")
 
 COMMIT_SECONDS = 20
+MAX_FAILURES_IN_A_ROW = 3
 
 
 @dataclass
@@ -35,17 +36,36 @@ class Stored(Generic[Request, Answer]):
     def __call__(self, requests: Sequence[Request]) -> list[tuple[Request, Answer]]:
         keys = {request: digest(vars(request)) for request in requests}
         values = self.rows.get(list(keys.values()))
-        if missing := [request for request, key in keys.items() if key not in values]:
+        if missing := {request: key for request, key in keys.items() if key not in values}:
             with progress(self.label) as report:
-                engine, wanted = self.load(), len(values) + len(missing)
-                for shard in _shards(missing, self.shard_size):
-                    with _Commits(self.rows) as commits:
-                        for request, answer in engine(shard):
-                            values[keys[request]] = value = self.codec.dump_json(answer).decode()
-                            commits.add(keys[request], value)
-                            self.computed.add(request)
-                            report(1 - (wanted - len(values)) / len(missing))
+                values |= self._compute(missing, report)
         return [(request, self.codec.validate_json(values[key])) for request, key in keys.items()]
+
+    def _compute(self, missing: dict[Request, str], report: Callable[[float], None]) -> dict[str, str]:
+        """A failed shard does not stop the others, so that the next run has only that one to do."""
+        engine, failure, in_a_row = self.load(), None, 0
+        values: dict[str, str] = {}
+        for shard in _shards(list(missing), self.shard_size):
+            with _Commits(self.rows) as commits:
+                try:
+                    for request, answer in engine(shard):
+                        values[missing[request]] = value = self.codec.dump_json(answer).decode()
+                        commits.add(missing[request], value)
+                        self.computed.add(request)
+                        report(len(values) / len(missing))
+                    in_a_row = 0
+                except InputError:
+                    raise
+                except (RlaifError, RuntimeError) as error:  # torch's class for a device that is out of memory
+                    failure, in_a_row = str(error), in_a_row + 1
+            if in_a_row == MAX_FAILURES_IN_A_ROW:
+                break
+        if failure is not None:
+            raise RlaifError(
+                f"{self.label} failed: {failure.rstrip('.')}. {len(values)} of {len(missing)} answers are stored, and "
+                "the next run asks for the rest. If memory ran out, lower compute.token_budget."
+            )
+        return values
 
 
 def _shards(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:

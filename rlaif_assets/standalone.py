@@ -4,17 +4,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlaif_assets import outputs
+from rlaif_assets import locations, outputs
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.launch import Report, launch
+from rlaif_assets.run import Run
 from rlaif_assets.stages.dpo_checkpoint import FileCheckpoint
 from rlaif_assets.stages.pipeline import pipeline
+from rlaif_assets.store.store import Store
 from rlaif_core.preferences import export_paths
 
 
 def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str]) -> Report:
     experiment = Experiment("rlaif_pairs", values=values)
-    outputs.check_pairs_output(output, experiment.load(overrides).prompts.path)
+    settings = experiment.load(overrides)
+    named = (settings.prompts.path, settings.prompts.heldout, settings.eval.labelled_pairs)
+    outputs.check_pairs_output(output, *(path for path in named if isinstance(path, Path)))
     report = launch(experiment, pipeline("resolved_pairs"), overrides)
     if not report.error:
         pairs = report.assets["resolved_pairs"]
@@ -26,7 +30,9 @@ def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str]
 
 def train_on_file(base: str, pairs: Path, output: Path, overrides: Sequence[str]) -> Report:
     experiment = Experiment("rlaif_dpo", values={"prompts": {"path": str(pairs)}, "policy": {"model": base}})
-    outputs.check_model_output(output, pairs, Path(experiment.load(overrides).policy.model))
+    run = Run(experiment, Store(locations.store_folder()), overrides)
+    policy = run.models.policy
+    outputs.check_model_output(output, run.settings.prompts.path, Path(policy.name), Path((policy.base or policy).name))
     report = launch(experiment, [FileCheckpoint()], overrides)
     if not report.error:
         checkpoint = report.assets["dpo_checkpoint"]

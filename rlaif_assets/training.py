@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from rlaif_assets import clock
 from rlaif_assets.progress import note, progress
 from rlaif_assets.store.files import replacing
 from rlaif_core import schemas
@@ -18,10 +19,11 @@ MAX_SAVING_SHARE = 0.1  # of the time; a large model is saved less often
 
 def train(start: PinnedModel, preferences: pd.DataFrame, settings: Settings, folder: Path) -> dict[str, Any]:
     """Write the checkpoint into `folder`, and return its figures. The periodic save lies beside the folder."""
-    from rlaif_core.training import saves
-    from rlaif_core.training.groups import group_by_prompt
-    from rlaif_core.training.policy import load_trainable
-    from rlaif_core.training.trainer import Trainer
+    with clock.paused():
+        from rlaif_core.training import saves
+        from rlaif_core.training.groups import group_by_prompt
+        from rlaif_core.training.policy import load_trainable
+        from rlaif_core.training.trainer import Trainer
 
     policy = load_trainable(start, settings.policy, settings.train, settings.compute, settings.seed)
     engine, save = policy.engine, folder.with_name("trainer.pt")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rlaif_assets import locations
 from rlaif_assets.experiment import Experiment
+from rlaif_assets.history import history
 from rlaif_assets.progress import note
 from rlaif_core.errors import InputError
 
@@ -26,8 +27,10 @@ def serve(port: int) -> int:
     except OSError as error:
         raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
 
+    with history():
+        pass  # made once here, as the server and the daemon would race to
     environment = os.environ | {
-        "DAGSTER_HOME": str(locations.prepared_dagster_home()),
+        "DAGSTER_HOME": str(locations.dagster_home()),
         "DAGSTER_DISABLE_TELEMETRY": "1",
         "PYTHONWARNINGS": "ignore:Function `dev_command`",
     }

@@ -22,9 +22,9 @@ def printable(text: object) -> str:
 
 
 def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
-    Console(stderr=stderr).print(
-        printable(text), style=style, markup=False, emoji=False, highlight=False, soft_wrap=True
-    )
+    console = Console(stderr=stderr)
+    encodable = printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
+    console.print(encodable, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def print_json(value: object) -> None:

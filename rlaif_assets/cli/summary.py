@@ -1,7 +1,7 @@
 """The closing summary of a run."""
 
 from collections.abc import Mapping
-from textwrap import shorten
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlaif_assets.cli.console import fail, print_json, say
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Figures = Mapping[str, Any]
 
-EXAMPLES = 3
+EXAMPLES, EXAMPLE_CHARACTERS = 3, 300
 _STYLES = {"improved": "bold green", "regressed": "bold red", "inconclusive": "bold yellow"}
 
 
@@ -46,11 +46,19 @@ def _summarize(report: "Report") -> None:
 
 
 def _examples(figures: Figures) -> None:
+    import pandas as pd
+
     say("\nThe first held-out prompts", "bold")
-    for row in figures["preview"][:EXAMPLES]:
-        say(f"\n  {shorten(row['prompt'].rpartition('User: ')[2], 300)}", "cyan")
-        say(f"    before: {shorten(row['base'], 300)}")
-        say(f"    after:  {shorten(row['tuned'], 300)}  [{row['result']}]")
+    for row in pd.read_parquet(Path(figures["path"]) / "replies.parquet").head(EXAMPLES).itertuples():
+        say(f"\n  {_one_line(row.prompt.rpartition('User: ')[2])}", "cyan")
+        say(f"    before: {_one_line(row.base)}")
+        say(f"    after:  {_one_line(row.tuned)}  [{row.result}]")
+
+
+def _one_line(text: str) -> str:
+    """Cut by characters, since some scripts have no spaces to cut at."""
+    line = " ".join(text.split())
+    return line[:EXAMPLE_CHARACTERS] + " [...]" * (len(line) > EXAMPLE_CHARACTERS)
 
 
 def _reasons(counts: Mapping[str, int], verb: str) -> str:

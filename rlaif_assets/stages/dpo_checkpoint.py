@@ -12,6 +12,7 @@ from rlaif_assets.stages.stage import Built, Stage
 from rlaif_assets.training import train
 from rlaif_core import schemas
 from rlaif_core.digests import digest
+from rlaif_core.errors import InputError
 from rlaif_core.preferences import read_preferences, weight_figures
 
 
@@ -28,7 +29,7 @@ class _Checkpoint(Stage):
         return run.models.policy_recipe(policy) | settings | {"seed": run.settings.seed, "base": base}
 
     def _train(self, run: Run, folder: Path, preferences: pd.DataFrame, origin: dict[str, Any]) -> Built:
-        policy = run.models.policy
+        policy = run.models.unchanged(run.models.policy)
         figures = train(policy, preferences, run.settings, folder) | weight_figures(preferences)
         provenance = describe(policy) | {"seed": run.settings.seed} | origin
         card = model_card(policy, run.settings.train, figures, provenance)
@@ -72,4 +73,7 @@ class FileCheckpoint(_Checkpoint):
 
     def build(self, run: Run, folder: Path) -> Built:
         origin = {key: run.recipe(self)[key] for key in ("pairs_version", "weights_from", "unmatched")}
-        return self._train(run, folder, read_preferences(run.settings.prompts.path).preferences, origin)
+        preferences = read_preferences(run.settings.prompts.path).preferences
+        if digest(schemas.records(preferences)) != origin["pairs_version"]:
+            raise InputError("The pair file changed while it was being read. Run again.")
+        return self._train(run, folder, preferences, origin)

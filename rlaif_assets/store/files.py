@@ -17,11 +17,16 @@ def replacing(path: Path, draft_name: str | None = None) -> Iterator[Path]:
     draft = path.with_name(draft_name or f".{uuid.uuid4().hex}.draft")
     try:
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
+        move(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def move(draft: Path, path: Path) -> None:
+    """The bytes reach the disk before the name does."""
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

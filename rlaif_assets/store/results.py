@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
-from rlaif_assets.store.files import write_text
+from rlaif_assets.store.files import move, write_text
 from rlaif_core.checks import Finding
 from rlaif_core.digests import digest
 
@@ -75,7 +75,8 @@ def commit(folder: Path, manifest: Manifest, hash_file: Callable[[Path], str]) -
     for file in sorted(path for path in draft.rglob("*") if path.is_file()):
         name = file.relative_to(draft).as_posix()
         (folder / name).parent.mkdir(exist_ok=True)
-        files[name] = hash_file(file.replace(folder / name))
+        move(file, folder / name)
+        files[name] = hash_file(folder / name)
     manifest = manifest.model_copy(update={"files": files})
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
     shutil.rmtree(folder / DRAFTS)
