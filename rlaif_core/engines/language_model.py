@@ -1,6 +1,7 @@
 """A causal or encoder-decoder model on transformers, as a sampler, a scorer and a judge."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Self
 
@@ -14,7 +15,7 @@ from rlaif_core.engines.loading import Model, Tokenizer, context_length, load_fo
 from rlaif_core.engines.padding import padded_batches
 from rlaif_core.engines.pinning import PinnedModel
 from rlaif_core.engines.scoring import Continuation, log_probabilities
-from rlaif_core.messages import THINK_CLOSE, THINK_OPEN, answer_of, as_messages
+from rlaif_core.messages import THINK_CLOSE, THINK_OPEN, answer_of
 from rlaif_core.protocols import Completion, Draw, Reply
 from rlaif_core.settings import ComputeSettings, SamplingSettings
 
@@ -52,19 +53,19 @@ class LanguageModel:
         return [(reply, means.get(reply)) for reply in replies]
 
     def fits(self, question: str, answer_tokens: int) -> bool:
-        return self._room(self._ask(question)) >= answer_tokens
+        return self._room(self.chat.question(question)) >= answer_tokens
 
     def write(self, questions: Sequence[str], max_tokens: int) -> Iterator[tuple[int, Completion]]:
-        return self._complete([Job(self._ask(question), 0, max_tokens) for question in questions], DrawRule())
+        return self._complete([Job(self.chat.question(text), 0, max_tokens) for text in questions], DrawRule())
 
     @torch.inference_mode()
     def label_probabilities(
         self, questions: Sequence[str], labels: Sequence[str], max_tokens: int
     ) -> list[list[float]]:
-        prompts = [self._ask(question) for question in questions]
+        prompts = [self.chat.question(question) for question in questions]
         spellings = self._spellings(labels)
         tokens = [token for spelled in spellings for token in spelled]
-        think = self.chat.text(THINK_OPEN)[0]
+        think = self.chat.opening(THINK_OPEN)[0]
         found = self._next_token_probabilities(prompts, [*tokens, think])
 
         # A judge that thinks first is read after its thinking. One that never ends it gets no probability.
@@ -80,9 +81,6 @@ class LanguageModel:
             found[list(thought)] = self._next_token_probabilities(list(thought.values()), [*tokens, think])
         by_label = found[:, :-1].split([len(spelled) for spelled in spellings], -1)
         return torch.stack([part.sum(-1) for part in by_label], -1).tolist()
-
-    def _ask(self, question: str) -> Tokens:
-        return self.chat.prompt(as_messages(question))
 
     def _room(self, prompt: Tokens) -> int:
         """How many tokens can follow a prompt."""
@@ -108,17 +106,20 @@ class LanguageModel:
 
     def _thinking(self, tokens: Tokens) -> Tokens:
         """The tokens before the answer's first one, or none if no answer follows the thinking."""
-        for end in range(len(tokens)):
-            if self.chat.decode(tokens[: end + 1]).partition(THINK_CLOSE)[2].strip():
-                return tokens[:end]
-        return ()
+
+        def answered(last: int) -> bool:
+            return bool(self.chat.decode(tokens[: last + 1]).partition(THINK_CLOSE)[2].strip())
+
+        first = bisect_left(range(len(tokens)), True, key=answered)
+        return tokens[:first] if first < len(tokens) else ()
 
     def _spellings(self, labels: Sequence[str]) -> list[list[int]]:
         """The tokens that can open each label, and no other label. "a" is a word, so letters keep their case."""
         found = []
         for label in labels:
             cases = {label, label.lower(), label.upper()} if len(label) > 1 else {label}
-            encoded = {self.chat.text(space + case) for case in cases for space in ("", " ")}
+            texts = [space + case for case in cases for space in ("", " ")]
+            encoded = {*map(self.chat.text, texts), *map(self.chat.opening, texts)}
             whole = {tokens[0] for tokens in encoded if len(tokens) == 1}
             found.append(whole or {tokens[0] for tokens in encoded})
         return [sorted(token for token in own if sum(token in other for other in found) == 1) for own in found]

@@ -88,15 +88,15 @@ def load_for_inference(pinned: PinnedModel, compute: ComputeSettings) -> Model:
 
 
 def context_length(model: Model) -> int | None:
-    length: int | None = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    return length
+    config = model.config.get_text_config()
+    return getattr(config, "max_position_embeddings", None) or getattr(config, "max_seq_len", None)  # MPT's name
 
 
 @contextmanager
 def _blaming(pinned: PinnedModel) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:  # RuntimeError: weights of another shape
         raise InputError(f"Cannot load the model {pinned.name}: {str(error).strip().splitlines()[0]}") from error
 
 

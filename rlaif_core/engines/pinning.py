@@ -12,6 +12,7 @@ from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 from rlaif_core.digests import digest, file_digest
 from rlaif_core.errors import InputError
 
+# The adapter's is looked for first, because some trainers save the base's configuration beside it.
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _MODEL_SUFFIXES = {".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ".tiktoken"}
 
@@ -40,9 +41,32 @@ class PinnedModel:
 
 
 def pin(name: str, revision: str | None = None, hash_file: Callable[[Path], str] = file_digest) -> PinnedModel:
+    pinned, adapter = _pin_one(name, revision, hash_file)
+    if adapter is None:
+        return pinned
+    remedy = f"Correct base_model_name_or_path in its {_ADAPTER_CONFIG}."
+    if not adapter.get("base_model_name_or_path"):
+        raise InputError(f"The adapter {name} names no base model. {remedy}")
+    try:
+        base, lower = _pin_one(adapter["base_model_name_or_path"], adapter.get("revision"), hash_file)
+    except InputError as error:
+        raise InputError(f"The adapter {name} needs its base model. {error} {remedy}") from None
+    if lower is not None:
+        raise InputError(f"The adapter {name} sits on another adapter. Merge {base.name} into its own base first.")
+    if adapter.get("num_virtual_tokens"):
+        raise InputError(f"The adapter {name} is a learned prompt, which is not supported. Use a LoRA adapter.")
+    if adapter.get("task_type") == "SEQ_CLS" and not base.is_classifier:
+        raise InputError(f"The adapter {name} adds a classifier to {base.name}. Merge the two, and name that folder.")
+    return replace(pinned, architecture=base.architecture, encoder_decoder=base.encoder_decoder, base=base)
+
+
+def _pin_one(
+    name: str, revision: str | None, hash_file: Callable[[Path], str]
+) -> tuple[PinnedModel, dict[str, Any] | None]:
+    """One folder or repository, and its configuration if it is an adapter."""
     folder = Path(name)
     if is_folder := folder.is_dir():
-        config_file = next((folder / file for file in (_CONFIG, _ADAPTER_CONFIG) if (folder / file).is_file()), None)
+        config_file = next((folder / file for file in (_ADAPTER_CONFIG, _CONFIG) if (folder / file).is_file()), None)
         if config_file is None:
             raise InputError(f"The folder {name} holds no model: it has neither {_CONFIG} nor {_ADAPTER_CONFIG}.")
         files = [*folder.iterdir(), *folder.glob("additional_chat_templates/*")]
@@ -53,21 +77,17 @@ def pin(name: str, revision: str | None = None, hash_file: Callable[[Path], str]
         revision = config_file.parent.name  # the cache keeps each snapshot under its commit
 
     config = _read_config(config_file)
-    if config_file.name == _ADAPTER_CONFIG:
-        if not config.get("base_model_name_or_path"):
-            raise InputError(f"The adapter {name} names no base model. Set base_model_name_or_path in {config_file}.")
-        base = pin(config["base_model_name_or_path"], config.get("revision"), hash_file)
-        return replace(base, name=name, revision=revision, is_folder=is_folder, base=base)
     architecture = (config.get("architectures") or [""])[0]
-    return PinnedModel(name, revision, is_folder, architecture, config.get("is_encoder_decoder", False))
+    pinned = PinnedModel(name, revision, is_folder, architecture, config.get("is_encoder_decoder", False))
+    return pinned, config if config_file.name == _ADAPTER_CONFIG else None
 
 
 def _hub_config(name: str, revision: str | None) -> Path:
     try:
         try:
-            return Path(hf_hub_download(name, _CONFIG, revision=revision))
-        except EntryNotFoundError:
             return Path(hf_hub_download(name, _ADAPTER_CONFIG, revision=revision))
+        except EntryNotFoundError:
+            return Path(hf_hub_download(name, _CONFIG, revision=revision))
     except (OSError, EntryNotFoundError, HFValidationError) as error:
         at = f" at revision {revision}" if revision else ""
         raise InputError(

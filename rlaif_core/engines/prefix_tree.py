@@ -28,15 +28,10 @@ def tree_reach(model: Model) -> float:
     config = model.config
     if config.model_type not in TREE_FAMILIES or getattr(config, "final_logit_softcapping", None):
         return 0
-    # Our mask replaces a sliding window, and these position encodings change with a row's longest sequence.
+    # Our mask replaces a sliding window, and longrope rescales every position once a row holds a long sequence.
     rope = getattr(config, "rope_parameters", None) or {}
-    rescaled_from = {
-        "longrope": rope.get("original_max_position_embeddings"),
-        "dynamic": config.max_position_embeddings,
-    }
-    return min(
-        getattr(config, "sliding_window", None) or math.inf, rescaled_from.get(rope.get("rope_type", "")) or math.inf
-    )
+    unscaled = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else math.inf
+    return min(getattr(config, "sliding_window", None) or math.inf, unscaled)
 
 
 @dataclass

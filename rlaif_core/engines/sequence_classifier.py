@@ -46,4 +46,6 @@ class SequenceClassifier:
             if self._tokenizer.chat_template:
                 return {"input_ids": self._chat.conversation(item)}
             item = (transcript(item[:-1]), item[-1].content)
-        return dict(self._tokenizer(*item, split_special_tokens=True, verbose=False))
+        encoded = dict(self._tokenizer(*item, split_special_tokens=True, verbose=False))
+        # An empty reply is no token at all to a tokenizer that adds none of its own, and a model needs one.
+        return encoded if encoded["input_ids"] else {"input_ids": [self._tokenizer.eos_token_id or 0]}

@@ -31,7 +31,7 @@ def cache_shape(model: Model) -> tuple[int, int, int]:
     config = model.config
     heads = config.num_attention_heads
     size = getattr(config, "head_dim", None) or config.hidden_size // heads
-    return config.num_hidden_layers, getattr(config, "num_key_value_heads", heads), size
+    return config.num_hidden_layers, heads if config.model_type == "gpt2" else config.num_key_value_heads, size
 
 
 class SharedCache:
