@@ -41,6 +41,8 @@ def load_trainable(
             weights = _new_adapter(weights, train.lora_rank, seed)
         base, config = pinned.base or pinned, weights.peft_config["default"]
         config.base_model_name_or_path, config.revision = base.name, base.hub_revision
+        if isinstance(config.target_modules, set):  # written in hash order, it would make equal checkpoints differ
+            config.target_modules = sorted(config.target_modules)
         model = weights.get_base_model()
     else:
         # Updates this small would be rounded away in 16 bits.
@@ -54,7 +56,4 @@ def _new_adapter(model: Model, rank: int, seed: int) -> Model:
     config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        adapted = get_peft_model(model, config)
-    # peft writes this set in hash order, which would make equal checkpoints differ.
-    adapted.peft_config["default"].target_modules = sorted(config.target_modules or ())  # type: ignore[attr-defined]
-    return adapted
+        return get_peft_model(model, config)

@@ -18,10 +18,11 @@ def save(trainer: Trainer, path: Path) -> None:
 
 def restore(trainer: Trainer, path: Path) -> bool:
     """Whether there was a whole save to go on from."""
-    if not zipfile.is_zipfile(path):
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                return False
+    except (FileNotFoundError, zipfile.BadZipFile):
         return False
-    with zipfile.ZipFile(path) as archive:
-        if archive.testzip():
-            return False
     trainer.restore(torch.load(path, map_location="cpu", weights_only=True))
     return True
