@@ -65,6 +65,7 @@ def test_rlaif_preference_pairs_fed_into_unmodified_dpo_pipeline_train_successfu
     assert run.skipped == {}
     assert run.losses[0] == pytest.approx(math.log(2))
     assert fmean(run.losses[-8:]) < 0.66
+    assert fmean(step["reward_margin"] for step in run.trainer.history[-8:]) > 0
 
 
 def test_rlaif_dpo_run_reports_non_negative_win_rate_delta_on_preference_eval_task(experiment, tmp_path):
