@@ -53,7 +53,6 @@ def _reason_to_skip(instance: dg.DagsterInstance, run: Run) -> str | None:
 def _is_shown(instance: dg.DagsterInstance, run: Run, stage: Stage) -> bool:
     """Whether the asset's latest materialization is this result, and not one of other settings."""
     event = instance.get_latest_materialization_event(asset_key(run.experiment, stage))
-    if event is None or (made := event.asset_materialization) is None:
-        return False
-    versions = (made.tags or {}).get(CODE_VERSION_TAG), made.metadata["data_version"].value
+    tags = (event and event.asset_materialization and event.asset_materialization.tags) or {}
+    versions = tags.get(CODE_VERSION_TAG), tags.get("dagster/data_version")
     return versions == (run.code_version(stage), run.result(stage).data_version)
