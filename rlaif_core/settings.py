@@ -1,10 +1,12 @@
 """An experiment's settings. docs/settings.md explains each key."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -74,10 +76,28 @@ class PromptSettings(Section):
         raise ValueError(f"must be a share from 0 to below 1, or a file, not {value!r}")
 
 
-class PolicySettings(Section):
+def _base_url(url: str) -> str:
+    """The message leaves the URL out, since a refused one may hold a secret."""
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/[^\s?#]*)?", url) or urlsplit(url).port == 0:
+        raise ValueError("must be a base URL such as http://127.0.0.1:8000/v1, with no password and no query")
+    return url.rstrip("/")
+
+
+class ServerSettings(Section):
+    """How to reach a model behind an OpenAI-compatible server."""
+
+    endpoint: Annotated[str, AfterValidator(_base_url), _only(None)] | None = None
+    api_key_env: Name | None = None
+    served_name: Name | None = None
+    timeout: float = Field(120.0, gt=0, le=86_400)
+    retries: int = Field(5, ge=0, le=100)
+    concurrency: int = Field(16, ge=1, le=1000)
+    extra_body: dict[str, JsonValue] = {}
+
+
+class PolicySettings(ServerSettings):
     model: Name
     revision: str | None = None
-    endpoint: Annotated[str | None, _only(None)] = None
     chat_template_kwargs: dict[str, JsonValue] = {}
 
 
@@ -99,16 +119,23 @@ def _principle(value: object) -> object:
     return {"text": value} if isinstance(value, str) else value
 
 
-class JudgeSettings(Section):
+class JudgeSettings(ServerSettings):
     model: Name | None = None
     revision: str | None = None
-    endpoint: Annotated[str | None, _only(None)] = None
-    api_key_env: Annotated[str | None, _only(None)] = None
-    mode: Annotated[Mode, BeforeValidator(lambda mode: "logprob" if mode is None else mode)] = "logprob"
+    mode: Mode = "logprob"  # for a served judge, `Settings` makes the default json
     principles: list[Annotated[Principle, BeforeValidator(_principle)]] = []
     template: str | None = None
     max_tokens: int = Field(256, ge=1)
+    context: int | None = Field(None, ge=1)  # for a server that cuts an overlong prompt without a word
+    max_calls: Annotated[int | None, Field(ge=0), _only(None)] = None
     chat_template_kwargs: dict[str, JsonValue] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_mode_is_unset(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and values.get("mode") is None:
+            return {key: value for key, value in values.items() if key != "mode"}
+        return values
 
     @property
     def pointwise(self) -> bool:
@@ -173,7 +200,7 @@ class Settings(Section):
 
     @property
     def training_judge(self) -> JudgeSettings:
-        return self._with_model(self.judge)
+        return self._with_defaults(self.judge)
 
     @property
     def evaluation_judge(self) -> JudgeSettings:
@@ -181,12 +208,19 @@ class Settings(Section):
         judge = self.eval.judge or self.judge
         if "principles" not in judge.model_fields_set:
             judge = judge.model_copy(update={"principles": self.judge.principles})
-        return self._with_model(judge)
+        return self._with_defaults(judge)
 
-    def _with_model(self, judge: JudgeSettings) -> JudgeSettings:
-        if judge.model:
-            return judge
-        return judge.model_copy(update={"model": self.policy.model, "revision": self.policy.revision})
+    def _with_defaults(self, judge: JudgeSettings) -> JudgeSettings:
+        """Without a model, the policy judges. Its key comes along only together with its endpoint."""
+        update: dict[str, Any] = {}
+        if not judge.model:
+            update = self.policy.model_dump(include={"model", "revision"})
+            if not judge.endpoint:
+                own = judge.model_dump(exclude_defaults=True)
+                update |= self.policy.model_dump(include=ServerSettings.model_fields.keys() - own.keys())
+        if update.get("endpoint", judge.endpoint) and "mode" not in judge.model_fields_set:
+            update["mode"] = "json"
+        return judge.model_copy(update=update)
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

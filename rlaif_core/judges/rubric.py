@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rlaif_core.judges.fitting import fit
 from rlaif_core.judges.templates import question
-from rlaif_core.protocols import Case, JudgeGenerator
+from rlaif_core.protocols import Case, JudgeGenerator, indexed
 from rlaif_core.settings import JudgeSettings
 from rlaif_core.verdicts import Score, label_share, rubric_score
 
@@ -18,7 +18,11 @@ def judge_by_rubric(
 
     shown = [fit(case, lambda c: all(model.fits(text, 1) for text in questions(c))) for case in cases]
     asked = [text for case in shown for text in questions(case)]
-    answers = iter(model.label_probabilities(asked, ("Yes", "No"), settings.max_tokens))
-    for case, seen in zip(cases, shown, strict=True):
-        p_yes = [label_share(*next(answers)) for _ in settings.principles]
-        yield case, replace(rubric_score(settings.principles, p_yes), truncated=seen != case)
+    p_yes: list[dict[int, float | None]] = [{} for _ in cases]
+    count = len(settings.principles)
+    for position, answer in indexed(model.label_probabilities(asked, ("Yes", "No"), settings.max_tokens)):
+        index, principle = divmod(position, count)
+        p_yes[index][principle] = label_share(*answer)
+        if len(p_yes[index]) == count:
+            score = rubric_score(settings.principles, [p_yes[index][number] for number in range(count)])
+            yield cases[index], replace(score, truncated=shown[index] != cases[index])
