@@ -1,5 +1,6 @@
 """Checks on a run. Each says what it saw and, if it fails, what to change."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -69,20 +70,30 @@ def verdicts_readable(verdicts: pd.DataFrame) -> Finding:
     )
 
 
+def slot_a_picks(verdicts: pd.DataFrame) -> tuple[int, int]:
+    """How many verdicts picked slot A, and how many picked either."""
+    return int((verdicts["preferred"] == "A").sum()), int((verdicts["preferred"] != "tie").sum())
+
+
 def position_bias(verdicts: pd.DataFrame) -> Finding:
     """Each pair is shown in both orders, so a fair judge picks each slot half the time."""
-    picks = verdicts.loc[verdicts["preferred"] != "tie", "preferred"].tolist()
-    slot = max("AB", key=picks.count)
+    first, decided = slot_a_picks(verdicts)
+    slot, picks = ("A", first) if 2 * first >= decided else ("B", decided - first)
     return _finding(
-        len(picks) < MIN_EVIDENCE or picks.count(slot) <= MAX_SAME_SLOT * len(picks),
-        f"The judge picked slot {slot} in {picks.count(slot)} of {len(picks)} decided verdicts.",
+        decided < MIN_EVIDENCE or picks <= MAX_SAME_SLOT * decided,
+        f"The judge picked slot {slot} in {picks} of {decided} decided verdicts.",
         "It follows the position more than the text. Use a larger judge, or mode rubric, which has no position.",
     )
 
 
+def longer_wins(winners: pd.Series, losers: pd.Series) -> tuple[int, int]:
+    """How many pairs the longer reply won, and how many have a longer reply."""
+    difference = winners.str.len() - losers.str.len()
+    return int((difference > 0).sum()), int((difference != 0).sum())
+
+
 def length_bias(preferences: pd.DataFrame) -> Finding:
-    difference = preferences["chosen"].str.len() - preferences["rejected"].str.len()
-    longer, unequal = (difference > 0).sum(), (difference != 0).sum()
+    longer, unequal = longer_wins(preferences["chosen"], preferences["rejected"])
     return _finding(
         unequal < MIN_EVIDENCE or longer <= MAX_LONGER_WINS * unequal,
         f"The longer reply won {longer} of {unequal} pairs of unequal length.",
@@ -119,3 +130,23 @@ def not_regressed(figures: Mapping[str, Any]) -> Finding:
         "The checkpoint is worse than the starting model. Lower train.learning_rate or train.epochs, "
         "and read some pairs to see whether the judge prefers what you do.",
     )
+
+
+def requirements_met(figures: Mapping[str, Any], require: Mapping[str, Mapping[str, float | None]]) -> Finding:
+    """`require` maps names among `figures.FIGURES` to a `min`, a `max` or both. A bound itself passes."""
+    misses = [miss for name, bounds in require.items() if (miss := _miss(name, figures[name], **bounds))]
+    return _finding(
+        not misses,
+        f"{len(require) - len(misses)} of {len(require)} requirements are met.",
+        f"The checkpoint misses eval.require: {'; '.join(misses)}.",
+    )
+
+
+def _miss(name: str, value: float | None, min: float | None = None, max: float | None = None) -> str | None:
+    if value is None:
+        return f"{name} could not be measured"
+    if min is not None and value < min and not math.isclose(value, min):  # 110 / 100 - 1 is not quite 0.1
+        return f"{name} is {value:g}, below the minimum of {min:g}"
+    if max is not None and value > max and not math.isclose(value, max):
+        return f"{name} is {value:g}, above the maximum of {max:g}"
+    return None

@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 from rlaif_core import checks
 from rlaif_core.verdicts import Verdict
@@ -72,3 +73,24 @@ def test_many_cut_off_replies_or_any_overlong_prompt_are_flagged():
     assert finding("stop", "length").passed
     assert_fails(finding("stop", "length", "length"), "2 of 3", "sampling.max_new_tokens")
     assert_fails(finding("stop", "stop", "prompt_too_long"), "1 are empty", "Shorten those prompts")
+
+
+FIGURES = {"win_rate": 0.6, "length_growth": 110 / 100 - 1, "losses": 3, "drift": None}
+
+
+def test_requirements_are_met_on_their_bounds():
+    require = {"win_rate": {"min": 0.6, "max": None}, "length_growth": {"min": 0, "max": 0.1}}
+    assert checks.requirements_met(FIGURES, require) == checks.Finding(True, "2 of 2 requirements are met.")
+    assert checks.requirements_met(FIGURES, {}).passed
+
+
+@pytest.mark.parametrize(
+    ("require", "words"),
+    [
+        ({"win_rate": {"min": 0.65}}, "win_rate is 0.6, below the minimum of 0.65"),
+        ({"losses": {"max": 0}}, "losses is 3, above the maximum of 0"),
+        ({"drift": {"max": 1}}, "drift could not be measured"),
+    ],
+)
+def test_a_figure_that_is_out_of_bounds_or_null_fails_its_requirement(require, words):
+    assert_fails(checks.requirements_met(FIGURES, require | {"length_growth": {"max": 1}}), "1 of 2", words)

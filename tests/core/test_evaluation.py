@@ -3,27 +3,11 @@ import pytest
 from rlaif_core import checks
 from rlaif_core.candidates import sample_candidates
 from rlaif_core.errors import InputError
-from rlaif_core.evaluation import Measurement, compare, heldout_prompts, measure, preference_accuracy
-from rlaif_core.verdicts import Score, Verdict
-from tests.core.scripted import Judged, always_slot_a, candidates_table, judge, prefers_stars, prompts_table, sampler
-
-WIN, TIE, LOSS, SAME = ("a", "b*"), ("a", "b"), ("a*", "b"), ("a", "a")
-JUNK, SWAYED = ("a", "junk"), ("a", "swayed")
-
-
-def decide(a, b):
-    if "junk" in (a, b):
-        return Verdict.junk("no JSON verdict", "Lorem ipsum")
-    return Verdict("A", len(a) / 10) if "swayed" in (a, b) else prefers_stars(a, b)
-
-
-def evaluate(replies, decide=decide, accuracies=(None, None), pointwise=False):
-    """`replies` holds the starting model's and the checkpoint's, for each prompt."""
-    prompts = heldout_prompts(prompts_table(["trained"], [f"q{number}" for number in range(len(replies))]))
-    base, tuned = (
-        Measurement(candidates_table(prompts, [[both[side]] for both in replies]), accuracies[side]) for side in (0, 1)
-    )
-    return compare(prompts, base, tuned, judge(decide), pointwise=pointwise)
+from rlaif_core.evaluation import compare, heldout_prompts, measure
+from rlaif_core.figures import FIGURES
+from rlaif_core.verdicts import Score
+from tests.core.evaluated import JUNK, LOSS, SAME, SWAYED, TIE, WIN, evaluate
+from tests.core.scripted import Judged, always_slot_a, judge, prefers_stars, prompts_table, sampler
 
 
 def pick(evaluation, *names):
@@ -31,7 +15,7 @@ def pick(evaluation, *names):
 
 
 def scorer(scores):
-    return lambda replies: [(reply, scores[reply.text]) for reply in reversed(replies)]
+    return lambda replies: [(reply, scores.get(reply.text)) for reply in reversed(replies)]
 
 
 def test_each_prompt_is_a_win_a_loss_or_a_tie_that_counts_half():
@@ -64,6 +48,7 @@ def test_a_worse_checkpoint_fails_the_run():
 def test_too_much_junk_gives_no_win_rate_and_shows_a_sample(replies):
     found = evaluate(replies)
     assert pick(found, "win_rate", "ci_low", "verdict", "evaluated") == (None, None, "inconclusive", False)
+    assert pick(found, "length_controlled_win_rate", "prompts_to_settle") == (None, None)
     finding = checks.verdicts_readable(found.verdicts)
     assert not finding.passed
     assert "Lorem ipsum" in finding.message
@@ -91,16 +76,48 @@ def test_a_checkpoint_that_gives_one_stock_reply_shows_in_the_figures():
     assert pick(found, "mean_characters_base", "mean_characters_tuned") == (1, 6)
 
 
+def measured(judged, before, after, drift=True):
+    """The starting model always says "old" and the checkpoint "new". `before` and `after` hold their scores."""
+    prompts, pairs = heldout_prompts(judged.prompts), judged.preferences
+    tuned = measure(prompts, pairs, sampler(lambda draw: "new"), scorer(after), seed=1)
+    base = measure(prompts, pairs, sampler(lambda draw: "old"), scorer(before), seed=1, tuned=tuned if drift else None)
+    return compare(prompts, base, tuned, judge(prefers_stars), pointwise=False)
+
+
+ACCURACY = [f"preference_accuracy_{part}" for part in ("base", "tuned", "delta", "delta_low", "delta_high")]
+
+
 def test_preference_accuracy_is_the_share_of_scorable_pairs_that_are_ranked_right():
-    pairs = Judged({"1": ["a*", "a"], "2": ["b*", "b"], "3": ["c*", "c"], "4": ["d*", "d"]}).preferences
-    scores = {"a*": -1, "a": -2, "b*": -3, "b": -2, "c*": -1, "c": -1, "d*": None, "d": -1}
-    assert preference_accuracy(pairs, scorer(scores)) == 1 / 3
-    assert preference_accuracy(pairs[:0], scorer(scores)) is None
+    judged = Judged({name: [f"{name}*", name] for name in "abcd"}, heldout={"h": "xy"})
+    before = {"a*": -1, "a": -2, "b*": -3, "b": -2, "c*": -1, "c": -1, "d*": None, "d": -1}
+    found = measured(judged, before, before | {"b*": -1, "d*": 0})
+    assert pick(found, *ACCURACY[:3]) == pytest.approx((1 / 3, 2 / 3, 1 / 3))
+    assert pick(measured(judged, {}, {}), *ACCURACY) == (None,) * 5
 
 
-@pytest.mark.parametrize(("accuracies", "delta"), [((0.5, 0.75), 0.25), ((None, None), None)])
-def test_the_accuracy_delta_is_tuned_minus_base(accuracies, delta):
-    assert evaluate([WIN], accuracies=accuracies).figures["preference_accuracy_delta"] == delta
+def test_more_pairs_of_the_same_prompts_do_not_narrow_the_accuracy_interval():
+    def interval(candidates):
+        judged = Judged({f"q{n}": ["*" * stars for stars in range(candidates)] for n in range(8)}, heldout={"h": "xy"})
+        before, after = ({"*" * stars: sign * stars for stars in range(candidates)} for sign in (-1, 1))
+        return pick(measured(judged, before, after), *ACCURACY[3:])
+
+    # Nine 1s and a -1: mean 0.8, standard error 0.2, and t = 2.262157 at 9 degrees of freedom.
+    assert interval(2) == interval(4) == pytest.approx((0.347569, 1), abs=1e-6)
+
+
+def test_drift_is_on_the_checkpoints_replies_and_null_unless_both_models_scored_them():
+    judged = Judged({"q": "ab"}, heldout={"h": "xy"})
+    before, after = {"old": -1, "new": -3}, {"old": -9, "new": -0.5}
+    assert pick(measured(judged, before, after), "drift", "signs_moved") == (2.5, ["drift"])
+    assert pick(measured(judged, before, before), "drift", "signs_moved") == (0, [])
+    assert measured(judged, before, after, drift=False).figures["drift"] is None
+    assert measured(judged, {}, after).figures["drift"] is None
+
+
+def test_every_figure_that_can_be_required_is_a_plain_number_or_null():
+    figures = evaluate([WIN, LOSS, TIE]).figures
+    numbers = {name for name, value in figures.items() if value is None or type(value) in (int, float)}
+    assert set(FIGURES) == numbers - {"caveat", "prompts_to_settle"}
 
 
 def test_both_models_draw_from_one_stream_that_is_not_the_candidates():
