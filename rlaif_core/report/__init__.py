@@ -1,0 +1,1 @@
+"""The page that a person reads after a run, and its plots."""
