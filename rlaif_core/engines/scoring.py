@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from rlaif_core.engines.chat import Tokens
 from rlaif_core.engines.loading import Model
 from rlaif_core.engines.prefix_tree import Pack, pack, tree_reach
 
-_LOGITS_AT_ONCE = 2**25  # floats
+_SLICES_PER_BUDGET = 16
 
 
 class Continuation(NamedTuple):
@@ -41,11 +41,11 @@ def log_probabilities(model: Model, continuations: Sequence[Continuation], budge
             )
         ]
         owners, nodes, tokens = torch.tensor(reads, device=model.device).T
-        sums = sums.index_add(0, owners, _read(model, packed, nodes, tokens))
+        sums = sums.index_add(0, owners, _read(model, packed, nodes, tokens, budget))
     return sums
 
 
-def _read(model: Model, packed: Pack, nodes: Tensor, tokens: Tensor) -> Tensor:
+def _read(model: Model, packed: Pack, nodes: Tensor, tokens: Tensor, budget: int) -> Tensor:
     """log P(token) after each node. Logits are made only where they are read, a slice at a time."""
     distinct, rows = nodes.unique(return_inverse=True)
     if not tree_reach(model):  # its head may scale or cap the logits, so the model's own forward makes them
@@ -53,18 +53,32 @@ def _read(model: Model, packed: Pack, nodes: Tensor, tokens: Tensor) -> Tensor:
         logits = model(**packed.inputs(model), logits_to_keep=kept).logits[0]
         return _pick(logits[distinct - len(packed.tokens)], rows, tokens)
 
-    head = model.get_output_embeddings()
-    states = model.base_model(**packed.inputs(model)).last_hidden_state[0, distinct]
-    size = max(_LOGITS_AT_ONCE // head.weight.shape[0], 1)
-    if len(states) <= size:
-        return _pick(head(states), rows, tokens)
+    head, size = model.get_output_embeddings(), max(budget // _SLICES_PER_BUDGET, 1)
+    states = model.base_model(**packed.inputs(model)).last_hidden_state[0]
+    if torch.is_grad_enabled():
+        slices = zip(states[nodes].split(size), tokens.split(size), strict=True)
+        return torch.cat([_without_keeping_logits(head, *part) for part in slices])
     picked = torch.zeros(len(tokens), device=model.device)
-    for number, part in enumerate(states.split(size)):
+    for number, part in enumerate(states[distinct].split(size)):
         here = rows // size == number
-        picked[here] = checkpoint(
-            lambda x, r, t: _pick(head(x), r, t), part, rows[here] % size, tokens[here], use_reentrant=False
-        )
+        picked[here] = _pick(head(part), rows[here] % size, tokens[here])
     return picked
+
+
+def _without_keeping_logits(head: nn.Module, states: Tensor, tokens: Tensor) -> Tensor:
+    """Differentiable log P(tokens[i]) after states[i]."""
+
+    def read(inputs: Tensor) -> Tensor:
+        return _pick(head(inputs), torch.arange(len(tokens)), tokens)
+
+    if any(parameter.requires_grad for parameter in head.parameters()):
+        recomputed: Tensor = checkpoint(read, states, use_reentrant=False)
+        return recomputed
+    # Each value depends on its own state alone, so its slope can be taken now and the logits dropped.
+    fixed = states.detach().requires_grad_()
+    values = read(fixed)
+    (slopes,) = torch.autograd.grad(values.sum(), fixed)
+    return values.detach() + ((states - fixed.detach()) * slopes).sum(-1)
 
 
 def _pick(logits: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:

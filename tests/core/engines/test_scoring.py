@@ -48,7 +48,7 @@ def test_packed_scores_and_gradients_equal_one_at_a_time(name):
 
 @pytest.mark.parametrize("positions", [1, 5])
 def test_a_sliced_head_gives_the_same_scores_from_small_logits(monkeypatch, positions):
-    monkeypatch.setattr(scoring, "_LOGITS_AT_ONCE", positions * len(tiny.VOCABULARY))
+    monkeypatch.setattr(scoring, "_SLICES_PER_BUDGET", 2048 // positions)
     model, made = build("llama"), []
     assert_same_scores_and_gradients(model, budgets=(2048,))
     model.lm_head.register_forward_hook(lambda _module, _inputs, logits: made.append(len(logits)))
