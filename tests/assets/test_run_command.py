@@ -7,10 +7,11 @@ import pytest
 from transformers import AutoModelForCausalLM
 
 from rlaif_assets import clock
-from rlaif_core import evaluation, statistics
+from rlaif_core.engines import local_judge
 from rlaif_core.engines.language_model import LanguageModel
 from rlaif_core.prompts import prompt_id
 from rlaif_core.protocols import Completion
+from rlaif_core.verdicts import Score
 from tests.assets.project import ASSETS, UNREADABLE_JUDGE, wait, write_lines
 
 SUMMARY = (
@@ -136,7 +137,14 @@ def test_a_held_out_prompt_in_training_blocks_it(project, monkeypatch):
 
 
 def test_a_regression_fails_the_run_and_is_still_reported(project, monkeypatch):
-    monkeypatch.setattr(evaluation, "win_rate", lambda *counts: statistics.win_rate(0, 0, 30))
+    write_lines(project.folder / "heldout.jsonl", ({"prompt": f"Held out {number}?"} for number in range(12)))
+    before = set(pd.read_parquet(Path(project.run().assets["win_rate_eval"]["path"], "replies.parquet"))["base"])
+
+    def prefers_before(model, settings, cases):
+        return [(case, Score(float(case.replies[0] in before), "", "reward")) for case in cases]
+
+    monkeypatch.setattr(local_judge, "judge_by_classifier", prefers_before)
+    project.configure(eval={"judge": {"model": "judge", "mode": "classifier", "template": "So: {candidate}"}})
     ended = project.rlaif("run", project.file)
 
     assert ended.refused(1, "not_regressed", "train.learning_rate")
