@@ -25,7 +25,7 @@ def identifier(name: str) -> str:
 
 
 def asset_key(experiment: Experiment, stage: Stage) -> dg.AssetKey:
-    return dg.AssetKey([experiment.name, stage.name])
+    return dg.AssetKey([experiment.name, *stage.label.split("/")])
 
 
 def inputs_tag(run: Run, stages: Sequence[Stage]) -> dict[str, str]:

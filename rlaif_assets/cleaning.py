@@ -88,7 +88,7 @@ def _addresses(run: Run) -> Iterator[str]:
             if folder.is_relative_to(run.store.folder("")):
                 yield f"{folder.parent.name}/{folder.name}"
     with suppress(MissingResult):
-        for stage in pipeline():
+        for stage in pipeline(run.settings.rounds):
             yield run.address(stage)
             if stage.name == "dpo_checkpoint":
-                models.policy_engines(models.pin(str(run.result(stage).folder)), "")
+                models.policy_engines(run.model(stage), "")

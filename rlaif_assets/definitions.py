@@ -39,6 +39,7 @@ def _definitions(experiment: Experiment, store: Path) -> dg.Definitions:
     causes: set[str] = set()
     with _noting(causes):
         run = Run(experiment, Store(store))
+        stages = pipeline(run.settings.rounds)
         for stage in stages:
             with _noting(causes):
                 versions[stage] = run.code_version(stage)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rlaif_assets.run import Run
-from rlaif_assets.stages.pipeline import pipeline
+from rlaif_assets.stages.pipeline import evaluations
 from rlaif_assets.store.results import Result
 from rlaif_core.errors import InputError, RlaifError
 
@@ -19,14 +19,15 @@ def explain(run: Run, pair_id: str) -> dict[str, Any]:
     """`pair_id` may be shortened. The experiment's current pairs are searched first, then all in the store."""
     if len(pair_id) < MIN_PREFIX:
         raise InputError(f"Give at least {MIN_PREFIX} characters of the pair's id.")
-    current = None
+    current = []
     with suppress(RlaifError):  # the settings may have moved on since the pair was made
-        current = run.store.result(run.address(pipeline("resolved_pairs")[-1]))
-    for result in filter(None, chain([current], run.store.results("resolved_pairs"))):
+        for last in evaluations(run.settings.rounds):
+            current.append(run.store.result(run.address(last.pairs)))
+    for result in filter(None, chain(current, run.store.results("resolved_pairs"))):
         pairs = result.table()
         match _rows(pairs[pairs["pair_id"].str.startswith(pair_id.lower())]):
             case [pair]:
-                return _trace(run, result, pair) | {"current": result == current}
+                return _trace(run, result, pair) | {"current": result in current}
             case [_, *_]:
                 raise InputError(f"Several pairs' ids start with {pair_id}. Give more of it.")
     raise InputError(
@@ -36,7 +37,8 @@ def explain(run: Run, pair_id: str) -> dict[str, Any]:
 
 def _trace(run: Run, resolved: Result, pair: dict[str, Any]) -> dict[str, Any]:
     inputs = {}
-    for name, address in resolved.manifest.inputs.items():
+    for address in resolved.manifest.inputs.values():
+        name = address.partition("/")[0]
         if not (found := run.store.result(address)):
             raise RlaifError(f"The {name} behind this pair are no longer in the store. Run the experiment again.")
         inputs[name] = found

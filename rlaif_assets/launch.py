@@ -45,11 +45,15 @@ def _report(result: dg.ExecuteInProcessResult) -> Report:
     report = Report()
     for event in result.get_asset_materialization_events():
         made = event.materialization
-        values = {key: _plain(value) for key, value in made.metadata.items() if not key.startswith("dagster/")}
+        values = {
+            key: _plain(value) for key, value in made.metadata.items() if not key.startswith(("dagster/", "plots/"))
+        }
+        if made.asset_key.path[-1] == "candidates":  # a round begins, and only the last is reported
+            report.assets = {"prompts": report.assets["prompts"]}
         report.assets[made.asset_key.path[-1]] = values
     report.checks = [
         {
-            "asset": check.asset_key.path[-1],
+            "asset": "/".join(check.asset_key.path[1:]),
             "name": check.check_name,
             "passed": check.passed,
             "blocking": check.severity == dg.AssetCheckSeverity.ERROR,

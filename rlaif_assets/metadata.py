@@ -37,8 +37,9 @@ def result_metadata(run: Run, stage: Stage, outcome: Outcome) -> dict[str, Any]:
         "reused": outcome.reused,
         **result.manifest.figures,
         **result.manifest.provenance,
+        **{f"plots/{name}": dg.MetadataValue.md(f"![]({uri})") for name, uri in result.manifest.plots.items()},
         "overrides": run.overrides,
-        "input_versions": {upstream.name: run.result(upstream).data_version for upstream in stage.inputs},
+        "input_versions": {upstream.label: run.result(upstream).data_version for upstream in stage.inputs},
         # A table, as Dagster would render a model's text in Markdown and fetch the images that it names.
         "preview": dg.MetadataValue.table(
             [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in schemas.records(first)],

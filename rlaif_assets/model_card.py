@@ -1,8 +1,8 @@
 """The README.md beside a checkpoint."""
 
 import json
-from collections.abc import Mapping
-from textwrap import indent
+from collections.abc import Mapping, Sequence
+from textwrap import fill, indent
 from typing import Any
 
 import yaml
@@ -10,6 +10,7 @@ import yaml
 from rlaif_core.engines.pinning import PinnedModel
 from rlaif_core.settings import TrainSettings
 
+_UNEVALUATED = "This card is written before any evaluation. A falling loss does not show that the replies are better."
 _BODY = """\
 # A DPO checkpoint from rlaif
 
@@ -17,7 +18,9 @@ _BODY = """\
 {last_loss:.3f}. {down_weighted} pairs are down-weighted, and {disagreement_weight_share:.0%} of all weight comes from \
 pairs on which a judge's two orders disagreed.
 
-This card is written before any evaluation. A falling loss does not show that the replies are better.
+## Evaluation
+
+{evaluation}
 
 ## Use
 
@@ -37,9 +40,15 @@ tokenizer = AutoTokenizer.from_pretrained(folder)
 
 
 def model_card(
-    start: PinnedModel, settings: TrainSettings, figures: Mapping[str, Any], provenance: Mapping[str, Any]
+    start: PinnedModel,
+    settings: TrainSettings,
+    figures: Mapping[str, Any],
+    provenance: Mapping[str, Any],
+    evaluation: Sequence[str] = (_UNEVALUATED,),
+    *,
+    merged: bool = False,
 ) -> str:
-    base, adapter = start.base or start, bool(settings.lora_rank)
+    base, adapter = start.base or start, bool(settings.lora_rank) and not merged
     header: dict[str, Any] = {"library_name": "peft" if adapter else "transformers", "tags": ["rlaif", "dpo"]}
     if not base.is_folder:
         header["base_model"] = base.name
@@ -47,7 +56,9 @@ def model_card(
     body = _BODY.format(
         kind="A LoRA adapter" if adapter else "A whole model",
         needs="  # needs peft" * adapter,
-        provenance=indent(json.dumps(facts, indent=2), "    "),  # a code block that no text can close
+        # Code blocks that no text can close.
+        evaluation=indent("\n\n".join(fill(sentence, 100) for sentence in evaluation), "    "),
+        provenance=indent(json.dumps(facts, indent=2), "    "),
         **figures,
     )
     return f"---\n{yaml.safe_dump(header)}---\n\n{body}"

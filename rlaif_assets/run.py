@@ -1,11 +1,14 @@
 """One run of an experiment: its settings, its models, and the result of each stage for them."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 
-from rlaif_assets import clock
+from rlaif_assets import clock, locations
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.models import Models
 from rlaif_assets.stages.stage import Stage
@@ -13,6 +16,7 @@ from rlaif_assets.store import results
 from rlaif_assets.store.results import Manifest, Result
 from rlaif_assets.store.store import Store
 from rlaif_core.digests import digest
+from rlaif_core.engines.pinning import PinnedModel
 from rlaif_core.errors import RlaifError
 
 _LIBRARIES = ("rlaif", "dagster", "torch", "transformers", "peft", "pandas")
@@ -53,16 +57,22 @@ class Run:
         """Looked up by content, never as "the latest", so that runs with other settings cannot mix in."""
         result = self._results.get(stage) or self.store.result(self.address(stage))
         if result is None:
-            raise MissingResult(f"{stage.name} has no result for the current settings and files. Materialize it first.")
+            raise MissingResult(
+                f"{stage.label} has no result for the current settings and files. Materialize it first."
+            )
         for check in stage.checks:
             if check.blocking and not (finding := result.manifest.findings[check.name]).passed:
-                raise FailedCheck(f"{stage.name} failed its check {check.name}: {finding.message}")
+                raise FailedCheck(f"{stage.label} failed its check {check.name}: {finding.message}")
         return self._results.setdefault(stage, result)
+
+    def model(self, checkpoint: Stage | None) -> PinnedModel:
+        """A checkpoint's model or, without one, the starting policy."""
+        return self.models.pin(str(self.result(checkpoint).folder)) if checkpoint else self.models.policy
 
     def materialize(self, stage: Stage) -> Outcome:
         address = self.address(stage)
         if self.experiment.file:
-            self.store.note_use(self.experiment.file, stage.name, address)
+            self.store.note_use(self.experiment.file, stage.label.replace("/", "."), address)
         with self.store.lock(address):
             started, result = clock.now(), self.store.result(address)
             result, computed = (result, 0) if result else self._build(stage, address)
@@ -75,11 +85,20 @@ class Run:
         built = stage.build(self, results.new_draft(folder))
         libraries = {library: version(library) for library in _LIBRARIES}
         manifest = Manifest(
-            inputs={upstream.name: self.result(upstream).address for upstream in stage.inputs},
+            inputs={upstream.label: self.result(upstream).address for upstream in stage.inputs},
             row_files=sorted(self.models.row_files),
             rows=built.computed + built.reused,
             figures=built.figures,
             provenance=built.provenance | {"settings": self.recipe(stage), "libraries": libraries},
             findings={check.name: finding for check, finding in built.findings.items()},
+            plots=built.plots,
         )
         return results.commit(folder, manifest, self.store.hash_file), built.computed
+
+
+@contextmanager
+def opened(file: Path, overrides: Sequence[str]) -> Iterator[Run]:
+    """An experiment's stored results, for a command outside Dagster. `rlaif clean` leaves the store alone meanwhile."""
+    store = Store(locations.store_folder())
+    with store.running(uuid.uuid4().hex):
+        yield Run(Experiment.from_file(file), store, overrides)

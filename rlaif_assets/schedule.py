@@ -33,7 +33,7 @@ def build_schedule(experiment: Experiment, cron: str, store_folder: Path) -> dg.
 
 
 def _reason_to_skip(instance: dg.DagsterInstance, run: Run) -> str | None:
-    stages = pipeline()
+    stages = pipeline(run.settings.rounds)
     close_killed_runs(instance, run.store)
     if live := list(run.store.runs()):
         same = dg.RunsFilter(run_ids=live, tags=inputs_tag(run, stages))

@@ -19,7 +19,7 @@ def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str]
     settings = experiment.load(overrides)
     named = (settings.prompts.path, settings.prompts.heldout, settings.eval.labelled_pairs)
     outputs.check_pairs_output(output, *(path for path in named if isinstance(path, Path)))
-    report = launch(experiment, pipeline("resolved_pairs"), overrides)
+    report = launch(experiment, pipeline(until="resolved_pairs"), overrides)
     if not report.error:
         pairs = report.assets["resolved_pairs"]
         for kind, target in reversed(export_paths(output.absolute()).items()):  # the Parquet marks the export as ours

@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from rlaif_core.errors import InputError
+from rlaif_core.figures import FIGURES
 
 Mode = Literal["json", "logprob", "rubric", "classifier"]
 Name = Annotated[str, Field(min_length=1)]
@@ -164,10 +165,30 @@ class TrainSettings(Section):
         return 1e-4 if self.lora_rank else 5e-6
 
 
+class Bounds(Section):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("needs a min, a max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("its min is above its max")
+        return self
+
+
+def _figure(name: str) -> str:
+    if name not in FIGURES:
+        raise ValueError(f"unknown figure; did you mean {difflib.get_close_matches(name, FIGURES, 1, 0)[0]!r}?")
+    return name
+
+
 class EvalSettings(Section):
     judge: JudgeSettings | None = None
     labelled_pairs: Path | None = None
     max_prompts: int = Field(1000, ge=1)
+    require: dict[Annotated[str, AfterValidator(_figure)], Bounds] = {}
 
 
 class ComputeSettings(Section):
@@ -188,7 +209,7 @@ class Settings(Section):
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
     compute: ComputeSettings = ComputeSettings()
-    rounds: Annotated[int, _only(1)] = 1
+    rounds: int = Field(1, ge=1, le=50)
     schedule: str | None = None
 
     @classmethod
@@ -224,7 +245,7 @@ class Settings(Section):
 
 
 def _explain(problem: Mapping[str, Any]) -> str:
-    key = ".".join(map(str, problem["loc"])) or "settings"
+    key = ".".join(str(part) for part in problem["loc"] if part != "[key]") or "settings"
     match problem["type"]:
         case "missing":
             return f"{key} is required"

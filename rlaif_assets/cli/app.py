@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from rlaif_assets.cli.console import reporting, stop
+from rlaif_assets.cli.console import print_json, reporting, say, side_by_side, stop
 from rlaif_assets.cli.summary import finish
 from rlaif_assets.cli.trace import show_trace
 from rlaif_core.errors import InputError
@@ -40,12 +40,12 @@ def run(
         from rlaif_assets.experiment import Experiment
 
         experiment = Experiment.from_file(file)
-        experiment.load(overrides or ())  # a mistake is reported before the slow imports
+        settings = experiment.load(overrides or ())  # a mistake is reported before the slow imports
 
         from rlaif_assets.launch import launch
         from rlaif_assets.stages.pipeline import pipeline
 
-        report = launch(experiment, pipeline(until), overrides or ())
+        report = launch(experiment, pipeline(settings.rounds, until), overrides or ())
     finish(report, as_json)
 
 
@@ -123,14 +123,54 @@ def explain(
 ) -> None:
     """Trace a pair to its verdicts, candidates and source row, and to the checkpoints trained on it."""
     with reporting(as_json):
-        from rlaif_assets import locations
-        from rlaif_assets.experiment import Experiment
         from rlaif_assets.explain import explain
-        from rlaif_assets.run import Run
-        from rlaif_assets.store.store import Store
+        from rlaif_assets.run import opened
 
-        trace = explain(Run(Experiment.from_file(file), Store(locations.store_folder()), overrides or ()), pair_id)
+        with opened(file, overrides or ()) as run:
+            trace = explain(run, pair_id)
     show_trace(trace, as_json)
+
+
+@app.command()
+def compare(
+    file: File,
+    prompt: Annotated[str, Argument(help="What to ask both models.", show_default=False)],
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a prompt with the starting model and the checkpoint, side by side."""
+    with reporting(as_json):
+        from rlaif_assets.compare import answer_with_both
+        from rlaif_assets.run import opened
+
+        with opened(file, overrides or ()) as run:
+            replies = answer_with_both(run, prompt)
+    if as_json:
+        print_json({"prompt": prompt} | replies)
+    else:
+        side_by_side({"Starting model": replies["base"], "Checkpoint": replies["tuned"]})
+
+
+@app.command()
+def export(
+    file: File,
+    output: Annotated[Path, Option(help="The folder for the model.", show_default=False)],
+    adapter: Annotated[bool, Option("--adapter", help="Write the LoRA adapter alone, not a merged model.")] = False,
+    force: Annotated[bool, Option("--force", help="Export a failed or unevaluated checkpoint too.")] = False,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Write the last round's checkpoint as a stand-alone model, with its card, pairs and report."""
+    with reporting(as_json):
+        from rlaif_assets.export import export_model
+        from rlaif_assets.run import opened
+
+        with opened(file, overrides or ()) as run:
+            standing = export_model(run, output, adapter=adapter, force=force)
+    if as_json:
+        print_json({"path": str(output.absolute()), "evaluation": standing})
+    else:
+        say("\n".join([*standing, f"The {'adapter' if adapter else 'model'} is in {output.absolute()}"]))
 
 
 @app.command()

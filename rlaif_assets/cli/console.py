@@ -4,11 +4,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import NoReturn
 
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from rlaif_core.errors import RlaifError, explained
 
@@ -23,8 +25,19 @@ def printable(text: object) -> str:
 
 def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
     console = Console(stderr=stderr)
-    encodable = printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
-    console.print(encodable, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    console.print(_encodable(text, console), style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def side_by_side(columns: Mapping[str, str]) -> None:
+    console, table = Console(), Table(expand=True)
+    for heading in columns:
+        table.add_column(heading, ratio=1, overflow="fold")
+    table.add_row(*(Text(_encodable(text, console)) for text in columns.values()))
+    console.print(table)
+
+
+def _encodable(text: str, console: Console) -> str:
+    return printable(text).encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 def print_json(value: object) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlaif_assets.cli.console import fail, print_json, say
+from rlaif_core import conclusions
 
 if TYPE_CHECKING:
     from rlaif_assets.launch import Report
@@ -38,7 +39,7 @@ def _summarize(report: "Report") -> None:
     if warnings := [check for check in report.checks if not check["passed"] and not check["blocking"]]:
         say("\nWarnings", "bold yellow")
         for check in warnings:
-            say(f"  {check['message']}")
+            say(f"  {check['asset']}: {check['message']}")
     if assets and (not report.error or "win_rate_eval" in assets):
         _files(assets)
     if "win_rate_eval" in assets:
@@ -98,9 +99,9 @@ def _files(assets: Mapping[str, Figures]) -> None:
             f"down-weighted, and {pairs['disagreement_weight_share']:.0%} of the weight is from disagreements):"
             f"\n    {pairs['parquet']}"
         )
-    for name, label in (("dpo_checkpoint", "The checkpoint"), ("win_rate_eval", "The evaluation")):
+    for name, key, label in (("dpo_checkpoint", "path", "The checkpoint"), ("win_rate_eval", "report", "The report")):
         if name in assets:
-            say(f"  {label}:\n    {assets[name]['path']}")
+            say(f"  {label}:\n    {assets[name][key]}")
     if not pairs and "dpo_checkpoint" not in assets:
         for figures in assets.values():
             say(f"  {figures['path']}")
@@ -108,16 +109,13 @@ def _files(assets: Mapping[str, Figures]) -> None:
 
 def _verdict(figures: Figures) -> None:
     say(f"\nVerdict: {figures['verdict']}", _STYLES[figures["verdict"]])
-    if figures["win_rate"] is not None:
-        prompts = figures["wins"] + figures["ties"] + figures["losses"]
-        say(
-            "  Win rate {win_rate:.2f} (95% interval {ci_low:.2f} to {ci_high:.2f})".format_map(figures)
-            + f" against the starting model on {prompts} held-out prompts, judged by {figures['judge']}."
-        )
+    say(f"  {conclusions.headline(figures)} The judge is {figures['judge']}.")
+    if figures["length_controlled_win_rate"] is not None:
+        say(f"  At equal lengths the win rate would be {figures['length_controlled_win_rate']:.2f}.")
+    if len(rates := figures["win_rate_by_round"]) > 1:
+        say(f"  Win rate by round: {', '.join('none' if rate is None else f'{rate:.2f}' for rate in rates)}.")
     if figures["preference_accuracy_delta"] is not None:
-        say(
-            "  Preference accuracy {preference_accuracy_base:.2f} before, "
-            "{preference_accuracy_tuned:.2f} after.".format_map(figures)
-        )
-    if figures["caveat"]:
-        say(f"  {figures['caveat']}", "yellow")
+        before, after = figures["preference_accuracy_base"], figures["preference_accuracy_tuned"]
+        say(f"  Preference accuracy went from {before:.2f} to {after:.2f}.")
+    for remark in conclusions.remarks(figures):
+        say(f"  {remark}", "yellow")

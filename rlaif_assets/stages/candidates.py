@@ -13,11 +13,13 @@ DISTINCT = Check("distinct_candidates", "Most of a prompt's candidates differ.")
 FINISHED = Check("replies_finished", "Most replies end before the length limit.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidates(Stage):
     """The policy's sampled replies to each prompt."""
 
     prompts: Prompts
+    start: Stage | None  # the last round's checkpoint
+    gate: Stage | None  # its evaluation, so that no round builds on a regression
 
     name = "candidates"
     schema = schemas.CANDIDATES
@@ -25,14 +27,16 @@ class Candidates(Stage):
 
     def recipe(self, run: Run) -> dict[str, Any]:
         settings = run.settings
-        counts = {"n_candidates": settings.sampling.n_candidates, "seed": settings.seed}
+        counts = {"n_candidates": settings.sampling.n_candidates, "seed": settings.seed, "round": self.round}
         return run.models.sampler_recipe(run.models.policy) | counts
 
     def build(self, run: Run, folder: Path) -> Built:
-        settings, policy = run.settings, run.models.policy
+        settings, policy = run.settings, run.model(self.start)
         sampler, _ = run.models.policy_engines(policy, "candidates")
         prompts = run.result(self.prompts).table()
-        table = sample_candidates(prompts, sampler, n_candidates=settings.sampling.n_candidates, seed=settings.seed)
+        table = sample_candidates(
+            prompts, sampler, n_candidates=settings.sampling.n_candidates, seed=settings.seed, round_number=self.round
+        )
         table.to_parquet(folder / "candidates.parquet", index=False)
         return Built(
             computed=len(sampler.computed),

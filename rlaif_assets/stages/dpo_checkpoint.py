@@ -16,7 +16,7 @@ from rlaif_core.errors import InputError
 from rlaif_core.preferences import read_preferences, weight_figures
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Checkpoint(Stage):
     name = "dpo_checkpoint"
     schema = schemas.HISTORY
@@ -28,8 +28,10 @@ class _Checkpoint(Stage):
         base = (policy.base or policy).name  # an adapter's configuration names it
         return run.models.policy_recipe(policy) | settings | {"seed": run.settings.seed, "base": base}
 
-    def _train(self, run: Run, folder: Path, preferences: pd.DataFrame, origin: dict[str, Any]) -> Built:
-        policy = run.models.unchanged(run.models.policy)
+    def _train(
+        self, run: Run, folder: Path, preferences: pd.DataFrame, origin: dict[str, Any], start: Stage | None = None
+    ) -> Built:
+        policy = run.models.unchanged(run.model(start))
         figures = train(policy, preferences, run.settings, folder) | weight_figures(preferences)
         provenance = describe(policy) | {"seed": run.settings.seed} | origin
         card = model_card(policy, run.settings.train, figures, provenance)
@@ -37,29 +39,30 @@ class _Checkpoint(Stage):
         return Built(computed=1, figures=figures, provenance=provenance)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DpoCheckpoint(_Checkpoint):
     """The policy after DPO on the emitted training pairs."""
 
     pairs: ResolvedPairs
+    start: Stage | None  # the last round's checkpoint, which is also the reference
 
     def input_versions(self, run: Run) -> list[str]:
         """The training pairs alone, so that more held-out prompts cost no training."""
-        return [run.result(self.pairs).manifest.files[self.pairs.files["parquet"]]]
+        pairs = run.result(self.pairs).manifest.files[self.pairs.files["parquet"]]
+        return [pairs, run.result(self.start).data_version] if self.start else [pairs]
 
     def build(self, run: Run, folder: Path) -> Built:
-        pairs, judge = run.result(self.pairs), run.settings.training_judge
+        judge = run.settings.training_judge
         origin = describe(run.models.judge_model(judge), "judge") | {
             "judge_mode": judge.mode,
             "principles": [principle.model_dump() for principle in judge.principles],
+            "round": self.round,
             "pairs_version": self.input_versions(run)[0],
         }
-        return self._train(
-            run, folder, read_preferences(pairs.folder / self.pairs.files["parquet"]).preferences, origin
-        )
+        return self._train(run, folder, self.pairs.preferences(run), origin, self.start)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FileCheckpoint(_Checkpoint):
     """The policy after DPO on a file of pairs, which stands in `prompts.path`."""
 

@@ -1,4 +1,4 @@
-"""The asset graph."""
+"""The asset graph. Rounds cannot be partitions, which would form a cycle, so they are unrolled."""
 
 from rlaif_assets.stages.candidates import Candidates
 from rlaif_assets.stages.dpo_checkpoint import DpoCheckpoint
@@ -10,14 +10,28 @@ from rlaif_assets.stages.win_rate_eval import WinRateEval
 from rlaif_core.errors import InputError
 
 
-def pipeline(until: str | None = None) -> list[Stage]:
+def evaluations(rounds: int) -> list[WinRateEval]:
+    """Each round's last stage, from which the others can be reached."""
     prompts = Prompts()
-    candidates = Candidates(prompts)
-    verdicts = RawVerdicts(prompts, candidates)
-    pairs = ResolvedPairs(prompts, candidates, verdicts)
-    checkpoint = DpoCheckpoint(pairs)
-    stages = [prompts, candidates, verdicts, pairs, checkpoint, WinRateEval(prompts, pairs, checkpoint)]
-    names = [stage.name for stage in stages]
-    if until is not None and until not in names:
-        raise InputError(f"There is no asset {until!r}. The assets are {', '.join(names)}.")
-    return stages[: names.index(until) + 1] if until else stages
+    found: list[WinRateEval] = []
+    for number in range(1, rounds + 1):
+        previous = found[-1] if found else None
+        start = previous.checkpoint if previous else None
+        candidates = Candidates(prompts, start, previous, round=number)
+        verdicts = RawVerdicts(prompts, candidates, round=number)
+        pairs = ResolvedPairs(prompts, candidates, verdicts, round=number)
+        checkpoint = DpoCheckpoint(pairs, start, round=number)
+        heldout_pairs = found[0].pairs if found else pairs
+        found.append(WinRateEval(prompts, verdicts, pairs, heldout_pairs, checkpoint, previous, round=number))
+    return found
+
+
+def pipeline(rounds: int = 1, until: str | None = None) -> list[Stage]:
+    stages: list[Stage] = []
+    for last in evaluations(rounds):
+        stages += [last.prompts] * (not stages)
+        stages += [last.pairs.candidates, last.verdicts, last.pairs, last.checkpoint, last]
+    labels = [stage.label for stage in stages]
+    if until is not None and until not in labels:
+        raise InputError(f"There is no asset {until!r}. The assets are {', '.join(labels)}.")
+    return stages[: labels.index(until) + 1] if until else stages

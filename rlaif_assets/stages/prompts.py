@@ -11,7 +11,7 @@ from rlaif_core.preferences import read_preferences
 from rlaif_core.prompts import read_prompts, split_prompts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prompts(Stage):
     """The user's prompts, without repeats, split into training and held-out."""
 

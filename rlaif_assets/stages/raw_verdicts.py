@@ -14,7 +14,7 @@ READABLE = Check("verdicts_readable", "At most 20% of the verdicts are unreadabl
 POSITION = Check("position_bias", "The judge does not mostly pick one slot.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RawVerdicts(Stage):
     """The judge's verdict on every pair of a prompt's candidates, in both orders."""
 

@@ -2,13 +2,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+import pandas as pd
+
 from rlaif_assets.run import Run
 from rlaif_assets.stages.candidates import Candidates
 from rlaif_assets.stages.prompts import Prompts
 from rlaif_assets.stages.raw_verdicts import RawVerdicts
 from rlaif_assets.stages.stage import Built, Check, Stage
 from rlaif_core import checks, schemas
-from rlaif_core.preferences import build_preferences, export_paths, export_preferences, weight_figures
+from rlaif_core.preferences import build_preferences, export_paths, export_preferences, read_preferences, weight_figures
 from rlaif_core.resolution import resolve_pairs, summarize
 
 EMITTED = Check("pairs_emitted", "At least one pair is left to train on.", blocking=True)
@@ -16,7 +18,7 @@ NO_LEAK = Check("heldout_not_trained_on", "No held-out prompt is in the training
 LENGTH = Check("length_bias", "The longer reply does not win nearly always.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ResolvedPairs(Stage):
     """Each pair's winner and weight, from its two verdicts, and the export of the training pairs."""
 
@@ -48,3 +50,7 @@ class ResolvedPairs(Stage):
                 LENGTH: checks.length_bias(train),
             },
         )
+
+    def preferences(self, run: Run) -> pd.DataFrame:
+        """The training pairs with their text."""
+        return read_preferences(run.result(self).folder / self.files["parquet"]).preferences

@@ -29,11 +29,14 @@ class Built:
     figures: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     findings: dict[Check, Finding] = field(default_factory=dict)
+    plots: dict[str, str] = field(default_factory=dict)  # as data URIs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stage(ABC):
     """A subclass's docstring is its asset's description, and its fields that hold stages are its inputs."""
+
+    round: int = field(default=1, kw_only=True)
 
     name: ClassVar[str]
     schema: ClassVar[DataFrameSchema]
@@ -43,8 +46,13 @@ class Stage(ABC):
     version: ClassVar[int] = 1  # raise it when a change to the code changes the result
 
     @property
+    def label(self) -> str:
+        """The asset's key within its experiment."""
+        return self.name if self.round == 1 else f"round_{self.round}/{self.name}"
+
+    @property
     def inputs(self) -> list["Stage"]:
-        return [value for value in vars(self).values() if isinstance(value, Stage)]
+        return list(dict.fromkeys(value for value in vars(self).values() if isinstance(value, Stage)))
 
     @abstractmethod
     def recipe(self, run: "Run") -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Manifest(BaseModel):
     figures: dict[str, Any]
     provenance: dict[str, Any]
     findings: dict[str, Finding]
+    plots: dict[str, str] = {}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,12 @@ def load_trainable(
     return TrainablePolicy(weights, engine)
 
 
+def save_merged(adapter: PinnedModel, folder: Path) -> None:
+    """In float32, since 16 bits would round most of a small update away."""
+    engine = LanguageModel.load(adapter, ComputeSettings(device="cpu", dtype="float32"))
+    TrainablePolicy(engine.model, engine).save(folder)
+
+
 def _new_adapter(model: Model, rank: int, seed: int) -> Model:
     config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
     with torch.random.fork_rng(devices=[]):

@@ -16,7 +16,10 @@ GRAPH = {
     "raw_verdicts": ("candidates prompts", "position_bias verdicts_readable!"),
     "resolved_pairs": ("candidates prompts raw_verdicts", "heldout_not_trained_on! length_bias pairs_emitted!"),
     "dpo_checkpoint": ("resolved_pairs", ""),
-    "win_rate_eval": ("dpo_checkpoint prompts resolved_pairs", "not_regressed! verdicts_readable!"),
+    "win_rate_eval": (
+        "dpo_checkpoint prompts raw_verdicts resolved_pairs",
+        "not_regressed! requirements_met! verdicts_readable!",
+    ),
 }
 
 
