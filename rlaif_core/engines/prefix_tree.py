@@ -7,10 +7,6 @@ alone, so it gets the state that it would get in each sequence that passes throu
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
-
-import torch
-from torch import Tensor
 
 from rlaif_core.engines.chat import Tokens
 from rlaif_core.engines.loading import Model
@@ -18,9 +14,6 @@ from rlaif_core.engines.loading import Model
 # Families that take every position from `position_ids`, mix tokens only through masked attention,
 # and end in a plain linear head. ALiBi and recurrent layers would ignore the tree.
 TREE_FAMILIES = {"gemma", "gemma3_text", "gpt2", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
-
-_WORTH_A_PASS = 384  # tokens that keep a forward pass efficient
-_ATTENTION_PARITY = 3000  # the row length at which attention costs about as much as the rest of a small model
 
 
 def tree_reach(model: Model) -> float:
@@ -58,28 +51,13 @@ class Pack:
             self.ends[node] = len(self.tokens)
         self.paths[sequence], self.last = path, sequence
 
-    def inputs(self, model: Model) -> dict[str, Any]:
-        def row(values: list[int]) -> Tensor:
-            return torch.tensor([values], device=model.device)
-
-        inputs = {"input_ids": row(self.tokens), "use_cache": False}
-        if len(self.tokens) == len(self.last):  # no branch: the model's own mask and positions are right
-            return inputs
-        nodes = torch.arange(len(self.tokens), device=model.device)
-        ancestor = (nodes <= nodes[:, None]) & (nodes[:, None] < row(self.ends))  # [query, key]
-        mask = torch.zeros_like(ancestor, dtype=model.dtype).masked_fill_(~ancestor, torch.finfo(model.dtype).min)
-        return inputs | {"position_ids": row(self.depths), "attention_mask": mask[None, None]}
-
 
 def pack(sequences: Iterable[Tokens], *, budget: int, reach: float) -> Iterator[Pack]:
     """Packs of at most `budget` tokens. A sequence that is longer than that, or than `reach`, gets its own."""
     current = Pack()
     for sequence in sorted(set(sequences)):
-        size, shared = len(current.tokens), current.shared(sequence)
-        new = len(sequence) - shared
-        # Attention is dense over the row, so a long row is worth extending only for what the sequence shares.
-        pays = size < _WORTH_A_PASS or new * size < shared * _ATTENTION_PARITY
-        if size and not (pays and size + new <= budget and max(len(sequence), len(current.last)) <= reach):
+        size = len(current.tokens) + len(sequence) - current.shared(sequence)
+        if current.tokens and (size > budget or max(len(sequence), len(current.last)) > reach):
             yield current
             current = Pack()
         current.add(sequence)

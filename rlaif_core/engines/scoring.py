@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from rlaif_core.engines.attention import tree_states
 from rlaif_core.engines.chat import Tokens
 from rlaif_core.engines.loading import Model
 from rlaif_core.engines.prefix_tree import Pack, pack, tree_reach
@@ -50,11 +51,13 @@ def _read(model: Model, packed: Pack, nodes: Tensor, tokens: Tensor, budget: int
     distinct, rows = nodes.unique(return_inverse=True)
     if not tree_reach(model):  # its head may scale or cap the logits, so the model's own forward makes them
         kept = len(packed.tokens) - int(distinct[0])
-        logits = model(**packed.inputs(model), logits_to_keep=kept).logits[0]
+        logits = model(torch.tensor([packed.tokens], device=model.device), use_cache=False, logits_to_keep=kept).logits[
+            0
+        ]
         return _pick(logits[distinct - len(packed.tokens)], rows, tokens)
 
     head, size = model.get_output_embeddings(), max(budget // _SLICES_PER_BUDGET, 1)
-    states = model.base_model(**packed.inputs(model)).last_hidden_state[0]
+    states = tree_states(model, packed)
     if torch.is_grad_enabled():
         slices = zip(states[nodes].split(size), tokens.split(size), strict=True)
         return torch.cat([_without_keeping_logits(head, *part) for part in slices])

@@ -1,29 +1,17 @@
-"""Decoding with one copy of each prompt's keys and values, and a preallocated cache for the replies.
-
-The model is transformers' own. Only its attention function is replaced, through `AttentionInterface`.
-"""
+"""Decoding with one copy of each prompt's keys and values, and a preallocated cache for the replies."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
 
 import torch
-from torch import Tensor, nn
-from transformers import AttentionInterface
+from torch import Tensor
 
+from rlaif_core.engines.attention import hidden_states, tree_states
 from rlaif_core.engines.chat import Tokens
 from rlaif_core.engines.drawing import Job
 from rlaif_core.engines.loading import Model
 from rlaif_core.engines.prefix_tree import pack, tree_reach
-
-_Attend = Callable[..., Tensor]
-
-
-def _delegate(*arguments: Any, attend: _Attend, **options: Any) -> tuple[Tensor, None]:
-    return attend(*arguments, **options), None
-
-
-AttentionInterface.register("rlaif", _delegate)
 
 
 def cache_shape(model: Model) -> tuple[int, int, int]:
@@ -65,7 +53,7 @@ class SharedCache:
         last: dict[int, Tensor] = {}
         for packed in pack(self._prompts, budget=budget, reach=tree_reach(self._model)):
             paths = {self._prompts[prompt]: torch.tensor(path) for prompt, path in packed.paths.items()}
-            states = self._forward(self._recorder(paths), packed.inputs(self._model))[0]
+            states = tree_states(self._model, packed, partial(self._record, paths))
             last |= {number: states[path[-1]].clone() for number, path in paths.items()}
         logits: Tensor = self._model.get_output_embeddings()(torch.stack([last[n] for n in range(len(last))]))
         return logits[self._prompt_of]
@@ -73,8 +61,8 @@ class SharedCache:
     def step(self, tokens: Tensor) -> Tensor:
         positions = self._lengths[self._prompt_of] + self._steps
         self._steps += 1
-        inputs = {"input_ids": tokens[:, None], "position_ids": positions[:, None], "use_cache": False}
-        logits: Tensor = self._model.get_output_embeddings()(self._forward(self._attend, inputs)[:, 0])
+        states = hidden_states(self._model, tokens[:, None], positions[:, None], self._attend)
+        logits: Tensor = self._model.get_output_embeddings()(states[:, 0])
         return logits
 
     def drop(self, finished: Sequence[int]) -> list[int]:
@@ -88,34 +76,18 @@ class SharedCache:
         self._prompt_of, self._seat_of = self._prompt_of[order], self._seat_of[order]
         return order
 
-    def _forward(self, attend: _Attend, inputs: dict[str, Any]) -> Tensor:
-        config = self._model.config
-        usual, config._attn_implementation = config._attn_implementation, "rlaif"
-        try:
-            states: Tensor = self._model.base_model(**inputs, attend=attend).last_hidden_state
-        finally:
-            config._attn_implementation = usual
-        return states
+    def _record(self, paths: dict[int, Tensor], layer: int, key: Tensor, value: Tensor) -> None:
+        both = torch.cat([key, value])
+        for number, path in paths.items():
+            self._shared[layer, :, number, :, : len(path)] = both[:, :, path]
 
-    def _recorder(self, paths: dict[int, Tensor]) -> _Attend:
-        def attend(module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *rest: Any, **options: Any) -> Tensor:
-            both, shared = torch.cat([key, value]), self._shared[module.layer_idx]  # type: ignore[index]
-            for number, path in paths.items():
-                shared[:, number, :, : len(path)] = both[:, :, path]
-            output: Tensor = AttentionInterface()["sdpa"](module, query, key, value, *rest, **options)[0]
-            return output
-
-        return attend
-
-    def _attend(
-        self, module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, scaling: float, **__: Any
-    ) -> Tensor:
+    def _attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         rows, heads, _one, size = key.shape
-        own = self._own[module.layer_idx, :, :rows, :, : self._steps]
+        own = self._own[layer, :, :rows, :, : self._steps]
         own[0, :, :, -1:], own[1, :, :, -1:] = key, value
-        shared_keys, shared_values = self._shared[module.layer_idx]
+        shared_keys, shared_values = self._shared[layer]
 
-        query = query.reshape(rows, heads, -1, size) * scaling  # [R, H, G, D]
+        query = query.reshape(rows, heads, -1, size) * scale  # [R, H, G, D]
         on_prompt = self._by_row(self._by_prompt(query) @ shared_keys.mT + self._padding)  # [R, H, G, L]
         weights = torch.cat([on_prompt, query @ own[0].mT], -1).softmax(-1, dtype=torch.float32).to(query.dtype)
         on_prompt, on_reply = weights.split([shared_keys.shape[-2], self._steps], -1)

@@ -3,7 +3,6 @@ import torch
 
 from rlaif_core.engines import scoring
 from rlaif_core.engines.scoring import Continuation, log_probabilities
-from tests import tiny
 from tests.core.engines.architectures import ALL, FAST, build, score_alone
 
 SHORT, LONG = (5, 6, 7, 8), tuple(range(20, 38))
