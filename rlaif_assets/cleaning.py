@@ -80,10 +80,15 @@ def _needed(store: Store) -> tuple[set[str], set[str]]:
 def _addresses(run: Run) -> Iterator[str]:
     """Opening an engine notes its rows in `run.models`, which covers those of an unfinished stage."""
     models, judges = run.models, (run.settings.training_judge, run.settings.evaluation_judge)
-    models.policy_engines(models.policy, "")
+    local = [models.judge_model(judge) for judge in judges if not judge.endpoint]
     for judge in judges:
         models.judge(judge)
-    for model in (models.policy, *map(models.judge_model, judges)):  # it may be another experiment's checkpoint
+    if served := run.settings.policy.endpoint:
+        models.sampler(None, "")
+    with suppress(*[InputError] * bool(served)):  # a served policy need have no weights here
+        local.append(models.policy)
+        models.policy_engines(models.policy, "")
+    for model in local:  # it may be another experiment's checkpoint
         for folder in (Path(model.name), Path((model.base or model).name)):
             if folder.is_relative_to(run.store.folder("")):
                 yield f"{folder.parent.name}/{folder.name}"

@@ -21,7 +21,7 @@ def answer_with_both(run: Run, prompt: str) -> dict[str, str]:
     }
     replies = {}
     for side, (model, whose) in sides.items():
-        ((_, completion),) = run.models.policy_engines(model, whose)[0]([draw])
+        ((_, completion),) = run.models.sampler(model, whose)([draw])
         if completion.finish_reason == "prompt_too_long":
             raise InputError("The prompt fills the model's context. Shorten it.")
         replies[side] = completion.answer

@@ -10,6 +10,8 @@ from rlaif_assets import locations, resource
 from rlaif_assets.assets import build_asset
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.history import history
+from rlaif_assets.planning import plan_run
+from rlaif_assets.run import opened
 from rlaif_assets.schedule import build_schedule
 from rlaif_assets.stages.stage import Stage
 
@@ -20,12 +22,18 @@ class Report:
     checks: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None
     exit_status: int = 0
+    planned: bool = False  # the assets hold what a run would do
 
 
-def launch(experiment: Experiment, stages: Sequence[Stage], overrides: Sequence[str] = ()) -> Report:
+def launch(
+    experiment: Experiment, stages: Sequence[Stage], overrides: Sequence[str] = (), *, dry_run: bool = False
+) -> Report:
     store = locations.store_folder()
     if cron := experiment.load(overrides).schedule:  # bad settings leave no run behind
         build_schedule(experiment, cron, store)
+    if dry_run:
+        with opened(experiment, overrides) as run:
+            return Report(plan_run(run, stages), planned=True)
     assets = [build_asset(experiment, stage, stages, store) for stage in stages]
     with history() as instance:
         result = dg.materialize(

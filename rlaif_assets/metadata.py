@@ -35,6 +35,7 @@ def result_metadata(run: Run, stage: Stage, outcome: Outcome) -> dict[str, Any]:
         "seconds": round(outcome.seconds, 3),
         "computed": outcome.computed,
         "reused": outcome.reused,
+        **outcome.usage,
         **result.manifest.figures,
         **result.manifest.provenance,
         **{f"plots/{name}": dg.MetadataValue.md(f"![]({uri})") for name, uri in result.manifest.plots.items()},

@@ -3,20 +3,24 @@
 The engines are imported only when an answer is missing, which keeps torch out of every other run.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
 from rlaif_assets import clock
+from rlaif_assets.servers import Served, Servers, served_identity, served_recipe
 from rlaif_assets.shards import Stored
 from rlaif_assets.store.rows import Rows
 from rlaif_assets.store.store import Store
 from rlaif_core.digests import digest
 from rlaif_core.engines.pinning import PinnedModel, pin
-from rlaif_core.errors import InputError
+from rlaif_core.errors import InputError, RlaifError
 from rlaif_core.judges.templates import check_template, template_of
 from rlaif_core.protocols import Case, Completion, Draw, Judge, Reply
+from rlaif_core.served.cost import judging_cost
 from rlaif_core.settings import JudgeSettings, Settings
 from rlaif_core.verdicts import Score, Verdict
 
@@ -32,6 +36,8 @@ class Models:
         self._settings, self._store = settings, store
         self.pin = cache(partial(pin, hash_file=store.hash_file))
         self.row_files: set[str] = set()
+        self.servers = Servers()
+        self._calls: Counter[str] = Counter()
 
     @property
     def policy(self) -> PinnedModel:
@@ -43,7 +49,6 @@ class Models:
         return pinned
 
     def judge_model(self, judge: JudgeSettings) -> PinnedModel:
-        check_template(judge)
         pinned = self.pin(str(judge.model), judge.revision)
         if pinned.is_classifier != (judge.mode == "classifier"):
             modes = "classifier" if pinned.is_classifier else "logprob, rubric or json"
@@ -65,19 +70,35 @@ class Models:
             "dtype": self._settings.compute.dtype,
         }
 
-    def sampler_recipe(self, pinned: PinnedModel) -> dict[str, Any]:
-        sampling = self._settings.sampling.model_dump(exclude={"n_candidates"})
-        return self.policy_recipe(pinned) | sampling | {"sampler_version": SAMPLER_VERSION}
+    def sampler_recipe(self, pinned: PinnedModel | None) -> dict[str, Any]:
+        """Without a model, that of the policy's server."""
+        model = self.policy_recipe(pinned) if pinned else served_recipe(self._settings.policy)
+        return (
+            model | self._settings.sampling.model_dump(exclude={"n_candidates"}) | {"sampler_version": SAMPLER_VERSION}
+        )
 
     def judge_recipe(self, judge: JudgeSettings) -> dict[str, Any]:
+        check_template(judge)
+        if judge.endpoint and judge.mode == "classifier":
+            raise InputError("A judge at an endpoint has no mode classifier. Set it to json, logprob or rubric.")
+        if judge.endpoint:
+            model = served_recipe(judge) | {"context": judge.context}
+        else:
+            model = {"model": self.judge_model(judge).identity, "dtype": self._settings.compute.dtype}
         length = set() if judge.mode == "classifier" else {"max_tokens"}
-        return {
-            "model": self.judge_model(judge).identity,
-            "template_hash": digest(template_of(judge)),
-            "dtype": self._settings.compute.dtype,
-            "judge_version": JUDGE_VERSION,
-            **judge.model_dump(include={"mode", "principles", "chat_template_kwargs"} | length),
-        }
+        asked = judge.model_dump(include={"mode", "principles", "chat_template_kwargs"} | length)
+        return model | asked | {"template_hash": digest(template_of(judge)), "judge_version": JUDGE_VERSION}
+
+    def describe_judge(self, judge: JudgeSettings, role: str = "model") -> dict[str, Any]:
+        return describe(judge if judge.endpoint else self.judge_model(judge), role)
+
+    def sampler(self, pinned: PinnedModel | None, whose: str) -> Stored[Draw, Completion]:
+        """Without a model, the policy's server."""
+        if pinned:
+            return self.policy_engines(pinned, whose)[0]
+        load = partial(self.servers.sampler, self._settings.policy, self._settings.sampling)
+        rows = self._rows("replies", self.sampler_recipe(None))
+        return Stored(f"Sampling {whose}", rows, load, TypeAdapter(Completion), shard_size=None)
 
     def policy_engines(
         self, pinned: PinnedModel, whose: str
@@ -103,15 +124,24 @@ class Models:
 
     def judge(self, judge: JudgeSettings) -> Stored[Case, Verdict | Score]:
         def load() -> Judge:
+            if judge.endpoint:
+                return self.servers.judge(judge)
             with clock.paused():
                 from rlaif_core.engines.local_judge import load_judge
 
             return load_judge(self.unchanged(self.judge_model(judge)), judge, self._settings.compute)
 
+        def approve(cases: Sequence[Case]) -> None:
+            self._calls[rows.path.name] += judging_cost(judge, cases).calls
+            if judge.max_calls is not None and (calls := self._calls[rows.path.name]) > judge.max_calls:
+                raise RlaifError(
+                    f"Judging would bring this run to {calls} calls to {judge.model}, and its max_calls is "
+                    f"{judge.max_calls}, so it did not start. Raise max_calls, or use fewer prompts or candidates."
+                )
+
         rows = self._rows("verdicts", self.judge_recipe(judge))
-        return Stored(
-            "Judging", rows, load, TypeAdapter(Verdict | Score), shard_size=64 if judge.mode == "json" else 12
-        )
+        size = None if judge.endpoint else 64 if judge.mode == "json" else 12
+        return Stored("Judging", rows, load, TypeAdapter(Verdict | Score), size, approve)
 
     def _language_model(self, pinned: PinnedModel) -> "LanguageModel":
         with clock.paused():
@@ -126,8 +156,10 @@ class Models:
         return rows
 
 
-def describe(pinned: PinnedModel, role: str = "model") -> dict[str, str]:
+def describe(model: PinnedModel | Served, role: str = "model") -> dict[str, Any]:
     """A model's provenance."""
     prefix = "" if role == "model" else f"{role}_"
-    own = {role: pinned.name, f"{prefix}revision": pinned.revision}
-    return own | (describe(pinned.base, f"{prefix}base") if pinned.base else {})
+    if not isinstance(model, PinnedModel):
+        return {role if key == "model" else prefix + key: value for key, value in served_identity(model).items()}
+    own = {role: model.name, f"{prefix}revision": model.revision}
+    return own | (describe(model.base, f"{prefix}base") if model.base else {})

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
+from typing import Any
 
 from rlaif_assets import clock, locations
 from rlaif_assets.experiment import Experiment
@@ -36,6 +36,7 @@ class Outcome:
     computed: int
     reused: int
     seconds: float
+    usage: dict[str, Any]  # of servers, in this run
 
 
 class Run:
@@ -77,7 +78,12 @@ class Run:
             started, result = clock.now(), self.store.result(address)
             result, computed = (result, 0) if result else self._build(stage, address)
         self._results[stage] = result
-        return Outcome(result, computed, result.manifest.rows - computed, clock.now() - started)
+        return Outcome(result, computed, result.manifest.rows - computed, clock.now() - started, self.take_usage())
+
+    def take_usage(self) -> dict[str, Any]:
+        settings = self.settings
+        served = settings.policy.endpoint or settings.judge.endpoint or settings.evaluation_judge.endpoint
+        return self.models.servers.take_usage() if served else {}
 
     def _build(self, stage: Stage, address: str) -> tuple[Result, int]:
         folder = self.store.folder(address)
@@ -97,8 +103,8 @@ class Run:
 
 
 @contextmanager
-def opened(file: Path, overrides: Sequence[str]) -> Iterator[Run]:
+def opened(experiment: Experiment, overrides: Sequence[str]) -> Iterator[Run]:
     """An experiment's stored results, for a command outside Dagster. `rlaif clean` leaves the store alone meanwhile."""
     store = Store(locations.store_folder())
     with store.running(uuid.uuid4().hex):
-        yield Run(Experiment.from_file(file), store, overrides)
+        yield Run(experiment, store, overrides)

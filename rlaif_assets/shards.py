@@ -18,7 +18,7 @@ from rlaif_core.protocols import Case, Draw, Reply
 Request = TypeVar("Request", Draw, Case, Reply)
 Answer = TypeVar("Answer")
 
-COMMIT_SECONDS = 20
+COMMIT_SECONDS, PAID_COMMIT_SECONDS = 20, 0.01
 MAX_FAILURES_IN_A_ROW = 3
 
 
@@ -30,29 +30,34 @@ class Stored(Generic[Request, Answer]):
     rows: Rows
     load: Callable[[], Callable[[Sequence[Request]], Iterable[tuple[Request, Answer]]]]
     codec: TypeAdapter[Answer]
-    shard_size: int
+    shard_size: int | None  # None for a server, which takes all the requests at once and whose answers cost money
+    approve: Callable[[Sequence[Request]], None] = lambda missing: None  # raises if they must not be computed
     computed: set[Request] = field(default_factory=set)
 
     def __call__(self, requests: Sequence[Request]) -> list[tuple[Request, Answer]]:
-        keys = {request: digest(vars(request)) for request in requests}
-        values = self.rows.get(list(keys.values()))
-        if missing := {request: key for request, key in keys.items() if key not in values}:
+        answers = self.known(requests)
+        if missing := [request for request in dict.fromkeys(requests) if request not in answers]:
+            self.approve(missing)
             with progress(self.label) as report:
-                values |= self._compute(missing, report)
-        return [(request, self.codec.validate_json(values[key])) for request, key in keys.items()]
+                answers |= self._compute(missing, report)
+        return [(request, answers[request]) for request in dict.fromkeys(requests)]
 
-    def _compute(self, missing: dict[Request, str], report: Callable[[float], None]) -> dict[str, str]:
+    def known(self, requests: Sequence[Request]) -> dict[Request, Answer]:
+        by_key = {_key(request): request for request in requests}
+        return {by_key[key]: self.codec.validate_json(value) for key, value in self.rows.get(list(by_key)).items()}
+
+    def _compute(self, missing: list[Request], report: Callable[[float], None]) -> dict[Request, Answer]:
         """A failed shard does not stop the others, so that the next run has only that one to do."""
         engine, failure, in_a_row = self.load(), None, 0
-        values: dict[str, str] = {}
-        for shard in _shards(list(missing), self.shard_size):
-            with _Commits(self.rows) as commits:
+        answers: dict[Request, Answer] = {}
+        for shard in _shards(missing, self.shard_size or len(missing)):
+            with _Commits(self.rows, COMMIT_SECONDS if self.shard_size else PAID_COMMIT_SECONDS) as commits:
                 try:
                     for request, answer in engine(shard):
-                        values[missing[request]] = value = self.codec.dump_json(answer).decode()
-                        commits.add(missing[request], value)
+                        answers[request] = answer
+                        commits.add(_key(request), self.codec.dump_json(answer).decode())
                         self.computed.add(request)
-                        report(len(values) / len(missing))
+                        report(len(answers) / len(missing))
                     in_a_row = 0
                 except InputError:
                     raise
@@ -62,10 +67,16 @@ class Stored(Generic[Request, Answer]):
                 break
         if failure is not None:
             raise RlaifError(
-                f"{self.label} failed: {failure.rstrip('.')}. {len(values)} of {len(missing)} answers are stored, and "
-                "the next run asks for the rest. If memory ran out, lower compute.token_budget."
+                f"{self.label} failed: {failure.rstrip('.')}. {len(answers)} of {len(missing)} answers are stored, and "
+                "the next run asks for the rest."
+                + " If memory ran out, lower compute.token_budget."
+                * bool(self.shard_size)
             )
-        return values
+        return answers
+
+
+def _key(request: Request) -> str:
+    return digest(vars(request))
 
 
 def _shards(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:
@@ -86,8 +97,8 @@ class _Commits:
     A quick shard is thus stored whole or not at all, and a resumed run forms the unbroken run's batches.
     """
 
-    def __init__(self, rows: Rows) -> None:
-        self._rows, self._ended = rows, threading.Event()
+    def __init__(self, rows: Rows, seconds: float) -> None:
+        self._rows, self._seconds, self._ended = rows, seconds, threading.Event()
         self._pending: dict[str, str] = {}
         self._timer = threading.Thread(target=self._keep_committing, daemon=True)
 
@@ -104,7 +115,7 @@ class _Commits:
         self._pending[key] = value
 
     def _keep_committing(self) -> None:
-        while not self._ended.wait(COMMIT_SECONDS):
+        while not self._ended.wait(self._seconds):
             with suppress(RlaifError):  # the answers stay pending, and the closing commit reports the cause
                 self._commit()
 

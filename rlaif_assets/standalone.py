@@ -14,13 +14,13 @@ from rlaif_assets.store.store import Store
 from rlaif_core.preferences import export_paths
 
 
-def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str]) -> Report:
+def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str], *, dry_run: bool) -> Report:
     experiment = Experiment("rlaif_pairs", values=values)
     settings = experiment.load(overrides)
     named = (settings.prompts.path, settings.prompts.heldout, settings.eval.labelled_pairs)
     outputs.check_pairs_output(output, *(path for path in named if isinstance(path, Path)))
-    report = launch(experiment, pipeline(until="resolved_pairs"), overrides)
-    if not report.error:
+    report = launch(experiment, pipeline(until="resolved_pairs"), overrides, dry_run=dry_run)
+    if not (report.error or dry_run):
         pairs = report.assets["resolved_pairs"]
         for kind, target in reversed(export_paths(output.absolute()).items()):  # the Parquet marks the export as ours
             outputs.copy_file(Path(pairs[kind]), target)
@@ -28,13 +28,13 @@ def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str]
     return report
 
 
-def train_on_file(base: str, pairs: Path, output: Path, overrides: Sequence[str]) -> Report:
+def train_on_file(base: str, pairs: Path, output: Path, overrides: Sequence[str], *, dry_run: bool) -> Report:
     experiment = Experiment("rlaif_dpo", values={"prompts": {"path": str(pairs)}, "policy": {"model": base}})
     run = Run(experiment, Store(locations.store_folder()), overrides)
     policy = run.models.policy
     outputs.check_model_output(output, run.settings.prompts.path, Path(policy.name), Path((policy.base or policy).name))
-    report = launch(experiment, [FileCheckpoint()], overrides)
-    if not report.error:
+    report = launch(experiment, [FileCheckpoint()], overrides, dry_run=dry_run)
+    if not (report.error or dry_run):
         checkpoint = report.assets["dpo_checkpoint"]
         outputs.copy_model(Path(checkpoint["path"]), output)
         checkpoint["path"] = str(output.absolute())

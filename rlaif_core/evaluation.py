@@ -13,7 +13,7 @@ from rlaif_core.candidates import fill_slots
 from rlaif_core.checks import too_unreadable
 from rlaif_core.digests import derive_seed
 from rlaif_core.errors import InputError
-from rlaif_core.judging import judge_orderings, list_orderings
+from rlaif_core.judging import Ordering, judge_orderings, list_orderings
 from rlaif_core.messages import as_messages, transcript
 from rlaif_core.preferences import replies_of
 from rlaif_core.prompts import messages_by_id
@@ -53,6 +53,21 @@ def heldout_prompts(prompts: pd.DataFrame) -> pd.DataFrame:
     return heldout
 
 
+def sample_replies(prompts: pd.DataFrame, sampler: CandidateSampler, *, seed: int) -> pd.DataFrame:
+    """Every model draws from the same random stream, so two equal models give equal replies."""
+    slots = [
+        prompt | {"index": BASE, "seed": derive_seed("evaluation", seed, prompt["prompt_id"])}
+        for prompt in schemas.records(prompts)
+    ]
+    return fill_slots(slots, sampler)
+
+
+def head_to_head_orderings(
+    prompts: pd.DataFrame, base: pd.DataFrame, tuned: pd.DataFrame, *, pointwise: bool
+) -> list[Ordering]:
+    return list_orderings(prompts, pd.concat([base, tuned.assign(index=TUNED)]), pointwise=pointwise)
+
+
 def measure(
     prompts: pd.DataFrame,
     preferences: pd.DataFrame,
@@ -62,16 +77,10 @@ def measure(
     seed: int,
     tuned: Measurement | None = None,
 ) -> Measurement:
-    """Every model draws from the same random stream, so two equal models give equal replies.
-
-    Drift needs both models to score the checkpoint's replies. So that each is loaded once, measure the checkpoint
+    """Drift needs both models to score the checkpoint's replies. So that each is loaded once, measure the checkpoint
     first, and pass the result as `tuned` when measuring the starting model.
     """
-    slots = [
-        prompt | {"index": BASE, "seed": derive_seed("evaluation", seed, prompt["prompt_id"])}
-        for prompt in schemas.records(prompts)
-    ]
-    replies = fill_slots(slots, sampler)
+    replies = sample_replies(prompts, sampler, seed=seed)
     pairs = [replies_of(row) for row in schemas.records(preferences)]
     asked = [*(reply for pair in pairs for reply in pair), *_sampled(prompts, tuned.replies if tuned else replies)]
     return Measurement(replies, pairs, dict(scorer(list(dict.fromkeys(asked)))))
@@ -95,8 +104,7 @@ def compare(
     trained_against: bool = False,
 ) -> Evaluation:
     """`trained_against` says that this judge's model also made the checkpoint's training pairs."""
-    candidates = pd.concat([base.replies, tuned.replies.assign(index=TUNED)])
-    verdicts = judge_orderings(list_orderings(prompts, candidates, pointwise=pointwise), judge)
+    verdicts = judge_orderings(head_to_head_orderings(prompts, base.replies, tuned.replies, pointwise=pointwise), judge)
     messages = messages_by_id(prompts)
     rows = (
         pair

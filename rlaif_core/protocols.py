@@ -5,7 +5,7 @@ order. A result therefore cannot join the wrong request, and a caller can cache,
 engine by wrapping it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -71,16 +71,8 @@ class JudgeGenerator(Protocol):
 
     def label_probabilities(
         self, questions: Sequence[str], labels: Sequence[str], max_tokens: int
-    ) -> list[list[float]] | Iterator[tuple[int, list[float]]]:
-        """How likely each answer is to open with each label, after up to `max_tokens` of thinking.
-
-        Either a list in the questions' order, or each beside its question's index as it arrives.
-        """
-
-
-def indexed(found: list[list[float]] | Iterator[tuple[int, list[float]]]) -> Iterator[tuple[int, list[float]]]:
-    """Label probabilities in the second of their two forms."""
-    return enumerate(found) if isinstance(found, list) else found
+    ) -> Iterable[tuple[int, list[float]]]:
+        """How likely each answer is to open with each label, after up to `max_tokens` of thinking; by index."""
 
 
 ClassifierInput = tuple[str, ...] | Messages  # one text, a pair of texts, or a conversation

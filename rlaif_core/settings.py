@@ -87,7 +87,7 @@ def _base_url(url: str) -> str:
 class ServerSettings(Section):
     """How to reach a model behind an OpenAI-compatible server."""
 
-    endpoint: Annotated[str, AfterValidator(_base_url), _only(None)] | None = None
+    endpoint: Annotated[str, AfterValidator(_base_url)] | None = None
     api_key_env: Name | None = None
     served_name: Name | None = None
     timeout: float = Field(120.0, gt=0, le=86_400)
@@ -128,7 +128,7 @@ class JudgeSettings(ServerSettings):
     template: str | None = None
     max_tokens: int = Field(256, ge=1)
     context: int | None = Field(None, ge=1)  # for a server that cuts an overlong prompt without a word
-    max_calls: Annotated[int | None, Field(ge=0), _only(None)] = None
+    max_calls: int | None = Field(None, ge=0)
     chat_template_kwargs: dict[str, JsonValue] = {}
 
     @model_validator(mode="before")

@@ -8,9 +8,11 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from rlaif_assets.cli.audit import show_audit
 from rlaif_assets.cli.console import print_json, reporting, say, side_by_side, stop
-from rlaif_assets.cli.summary import finish
+from rlaif_assets.cli.summary import finish, show_plan
 from rlaif_assets.cli.trace import show_trace
+from rlaif_assets.experiment import Experiment
 from rlaif_core.errors import InputError
 
 app = typer.Typer(
@@ -25,6 +27,7 @@ Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY.PATH=VALUE", help="Override a setting with a YAML value. Repeatable."),
 ]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would be computed and reused, and call no model.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the summary.")]
 
 
@@ -33,19 +36,18 @@ def run(
     file: File,
     until: Annotated[str | None, Option(metavar="ASSET", help="Stop after this asset.")] = None,
     overrides: Overrides = None,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Run an experiment: sample, judge, resolve, train and evaluate."""
     with reporting(as_json):
-        from rlaif_assets.experiment import Experiment
-
         experiment = Experiment.from_file(file)
         settings = experiment.load(overrides or ())  # a mistake is reported before the slow imports
 
         from rlaif_assets.launch import launch
         from rlaif_assets.stages.pipeline import pipeline
 
-        report = launch(experiment, pipeline(settings.rounds, until), overrides or ())
+        report = launch(experiment, pipeline(settings.rounds, until), overrides or (), dry_run=dry_run)
     finish(report, as_json)
 
 
@@ -70,6 +72,7 @@ def pairs(
     ] = False,
     max_pairs: Annotated[int | None, Option(help="Keep at most this many pairs, the clearest first.")] = None,
     overrides: Overrides = None,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Make preference pairs from all the prompts, without training."""
@@ -94,7 +97,7 @@ def pairs(
     with reporting(as_json):
         from rlaif_assets.standalone import make_pairs
 
-        report = make_pairs(_given(values), output, overrides or ())
+        report = make_pairs(_given(values), output, overrides or (), dry_run=dry_run)
     finish(report, as_json)
 
 
@@ -104,14 +107,38 @@ def dpo(
     pairs: Annotated[Path, Option(help="Rows of prompt, chosen and rejected.", show_default=False)],
     output: Annotated[Path, Option(help="The folder for the checkpoint.", show_default=False)],
     overrides: Overrides = None,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Train with DPO on any pair file."""
     with reporting(as_json):
         from rlaif_assets.standalone import train_on_file
 
-        report = train_on_file(base, pairs, output, overrides or ())
+        report = train_on_file(base, pairs, output, overrides or (), dry_run=dry_run)
     finish(report, as_json)
+
+
+@app.command()
+def audit(
+    file: File,
+    pairs: Annotated[Path, Option(help="Labelled rows of prompt, chosen and rejected.", show_default=False)],
+    overrides: Overrides = None,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Score the experiment's judge against labelled pairs."""
+    with reporting(as_json):
+        from rlaif_assets.auditing import audit_judge
+        from rlaif_assets.run import opened
+
+        with opened(Experiment.from_file(file), overrides or ()) as run:
+            found = audit_judge(run, pairs, dry_run=dry_run)
+    if as_json:
+        print_json(found)
+    elif dry_run:
+        show_plan({"audit": found})
+    else:
+        show_audit(found)
 
 
 @app.command()
@@ -126,7 +153,7 @@ def explain(
         from rlaif_assets.explain import explain
         from rlaif_assets.run import opened
 
-        with opened(file, overrides or ()) as run:
+        with opened(Experiment.from_file(file), overrides or ()) as run:
             trace = explain(run, pair_id)
     show_trace(trace, as_json)
 
@@ -143,7 +170,7 @@ def compare(
         from rlaif_assets.compare import answer_with_both
         from rlaif_assets.run import opened
 
-        with opened(file, overrides or ()) as run:
+        with opened(Experiment.from_file(file), overrides or ()) as run:
             replies = answer_with_both(run, prompt)
     if as_json:
         print_json({"prompt": prompt} | replies)
@@ -165,7 +192,7 @@ def export(
         from rlaif_assets.export import export_model
         from rlaif_assets.run import opened
 
-        with opened(file, overrides or ()) as run:
+        with opened(Experiment.from_file(file), overrides or ()) as run:
             standing = export_model(run, output, adapter=adapter, force=force)
     if as_json:
         print_json({"path": str(output.absolute()), "evaluation": standing})

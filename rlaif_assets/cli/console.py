@@ -15,6 +15,7 @@ from rich.text import Text
 from rlaif_core.errors import RlaifError, explained
 
 INTERRUPTED = 130
+LINE_CHARACTERS = 300
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -26,6 +27,12 @@ def printable(text: object) -> str:
 def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
     console = Console(stderr=stderr)
     console.print(_encodable(text, console), style=style, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def one_line(text: str) -> str:
+    """Cut by characters, since some scripts have no spaces to cut at."""
+    line = " ".join(text.split())
+    return line[:LINE_CHARACTERS] + " [...]" * (len(line) > LINE_CHARACTERS)
 
 
 def side_by_side(columns: Mapping[str, str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlaif_assets.cli.console import fail, print_json, say
+from rlaif_assets.cli.console import fail, one_line, print_json, say
 from rlaif_core import conclusions
 
 if TYPE_CHECKING:
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 Figures = Mapping[str, Any]
 
-EXAMPLES, EXAMPLE_CHARACTERS = 3, 300
+EXAMPLES = 3
+_USAGE = "{calls:,} calls, {prompt_tokens:,} tokens in and {completion_tokens:,} out"
 _STYLES = {"improved": "bold green", "regressed": "bold red", "inconclusive": "bold yellow"}
 
 
@@ -21,10 +22,26 @@ def finish(report: "Report", as_json: bool) -> None:
         print_json(
             {"assets": report.assets, "checks": report.checks} | ({"error": report.error} if report.error else {})
         )
+    elif report.planned:
+        show_plan(report.assets)
     else:
         _summarize(report)
     if report.error:
         fail(report.error, report.exit_status)
+
+
+def show_plan(plans: Mapping[str, Figures]) -> None:
+    say("A dry run: no model was called. Tokens are estimated.", "bold")
+    for name, plan in plans.items():
+        bound = "" if plan["exact"] else "at most "
+        line = f"  {name:<15} would compute {bound}{plan['computed']} and reuse {plan['reused']}"
+        if plan["calls"]:
+            line += (
+                f": {bound}"
+                + _USAGE.format_map(plan)
+                + f" at most; {plan['judge_calls']:,} of the calls are to the judge"
+            )
+        say(line)
 
 
 def _summarize(report: "Report") -> None:
@@ -36,6 +53,9 @@ def _summarize(report: "Report") -> None:
         for name, figures in assets.items():
             reuse = f", {figures['reused']} reused" if figures["reused"] else ""
             say(f"  {name:<15} {_STEPS[name](figures)} ({figures['seconds']:.0f} s{reuse})")
+            if figures.get("calls"):
+                refused = "".join(f"; it refused the field {name}" for name in figures["refused_fields"])
+                say(f"  {'':<15} the server counted {_USAGE.format_map(figures)}{refused}")
     if warnings := [check for check in report.checks if not check["passed"] and not check["blocking"]]:
         say("\nWarnings", "bold yellow")
         for check in warnings:
@@ -51,15 +71,9 @@ def _examples(figures: Figures) -> None:
 
     say("\nThe first held-out prompts", "bold")
     for row in pd.read_parquet(Path(figures["path"]) / "replies.parquet").head(EXAMPLES).itertuples():
-        say(f"\n  {_one_line(row.prompt.rpartition('User: ')[2])}", "cyan")
-        say(f"    before: {_one_line(row.base)}")
-        say(f"    after:  {_one_line(row.tuned)}  [{row.result}]")
-
-
-def _one_line(text: str) -> str:
-    """Cut by characters, since some scripts have no spaces to cut at."""
-    line = " ".join(text.split())
-    return line[:EXAMPLE_CHARACTERS] + " [...]" * (len(line) > EXAMPLE_CHARACTERS)
+        say(f"\n  {one_line(row.prompt.rpartition('User: ')[2])}", "cyan")
+        say(f"    before: {one_line(row.base)}")
+        say(f"    after:  {one_line(row.tuned)}  [{row.result}]")
 
 
 def _reasons(counts: Mapping[str, int], verb: str) -> str:

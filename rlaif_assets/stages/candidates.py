@@ -8,6 +8,7 @@ from rlaif_assets.stages.prompts import Prompts
 from rlaif_assets.stages.stage import Built, Check, Stage
 from rlaif_core import checks, schemas
 from rlaif_core.candidates import sample_candidates
+from rlaif_core.engines.pinning import PinnedModel
 
 DISTINCT = Check("distinct_candidates", "Most of a prompt's candidates differ.")
 FINISHED = Check("replies_finished", "Most replies end before the length limit.")
@@ -28,11 +29,18 @@ class Candidates(Stage):
     def recipe(self, run: Run) -> dict[str, Any]:
         settings = run.settings
         counts = {"n_candidates": settings.sampling.n_candidates, "seed": settings.seed, "round": self.round}
-        return run.models.sampler_recipe(run.models.policy) | counts
+        return run.models.sampler_recipe(None if self._is_served(run) else run.models.policy) | counts
+
+    def model(self, run: Run) -> PinnedModel | None:
+        """None for the policy's server."""
+        return None if self._is_served(run) else run.model(self.start)
+
+    def _is_served(self, run: Run) -> bool:
+        return bool(run.settings.policy.endpoint) and not self.start
 
     def build(self, run: Run, folder: Path) -> Built:
-        settings, policy = run.settings, run.model(self.start)
-        sampler, _ = run.models.policy_engines(policy, "candidates")
+        settings, policy = run.settings, self.model(run)
+        sampler = run.models.sampler(policy, "candidates")
         prompts = run.result(self.prompts).table()
         table = sample_candidates(
             prompts, sampler, n_candidates=settings.sampling.n_candidates, seed=settings.seed, round_number=self.round
@@ -42,6 +50,6 @@ class Candidates(Stage):
             computed=len(sampler.computed),
             reused=len(table) - len(sampler.computed),
             figures={"tokens": int(table["tokens"].sum()), "cut_off": int((table["finish_reason"] != "stop").sum())},
-            provenance=describe(policy) | {"seed": settings.seed},
+            provenance=describe(policy or settings.policy) | {"seed": settings.seed},
             findings={DISTINCT: checks.distinct_candidates(table), FINISHED: checks.replies_finished(table)},
         )

@@ -53,7 +53,7 @@ class DpoCheckpoint(_Checkpoint):
 
     def build(self, run: Run, folder: Path) -> Built:
         judge = run.settings.training_judge
-        origin = describe(run.models.judge_model(judge), "judge") | {
+        origin = run.models.describe_judge(judge, "judge") | {
             "judge_mode": judge.mode,
             "principles": [principle.model_dump() for principle in judge.principles],
             "round": self.round,

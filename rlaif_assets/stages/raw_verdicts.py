@@ -2,7 +2,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlaif_assets.models import describe
 from rlaif_assets.run import Run
 from rlaif_assets.stages.candidates import Candidates
 from rlaif_assets.stages.prompts import Prompts
@@ -40,7 +39,6 @@ class RawVerdicts(Stage):
             computed=fresh.count(True),
             reused=fresh.count(False),
             figures={column: int(table[column].sum()) for column in ("unreadable", "truncated", "identical")},
-            provenance=describe(run.models.judge_model(settings))
-            | {"template_hash": run.recipe(self)["template_hash"]},
+            provenance=run.models.describe_judge(settings) | {"template_hash": run.recipe(self)["template_hash"]},
             findings={READABLE: checks.verdicts_readable(table), POSITION: checks.position_bias(table)},
         )

@@ -54,7 +54,7 @@ class WinRateEval(Stage):
     def build(self, run: Run, folder: Path) -> Built:
         found, computed = self._evaluate(run)
         recipe, judge = run.recipe(self), run.settings.evaluation_judge
-        provenance = describe(run.models.policy) | describe(run.models.judge_model(judge), "judge")
+        provenance = describe(run.models.policy) | run.models.describe_judge(judge, "judge")
         provenance |= {"seed": recipe["seed"], "round": self.round, "template_hash": recipe["judge"]["template_hash"]}
         findings = {
             READABLE: checks.verdicts_readable(found.verdicts),

@@ -61,7 +61,7 @@ class LanguageModel:
     @torch.inference_mode()
     def label_probabilities(
         self, questions: Sequence[str], labels: Sequence[str], max_tokens: int
-    ) -> list[list[float]]:
+    ) -> list[tuple[int, list[float]]]:
         prompts = [self.chat.question(question) for question in questions]
         spellings = self._spellings(labels)
         tokens = [token for spelled in spellings for token in spelled]
@@ -80,7 +80,7 @@ class LanguageModel:
         }:
             found[list(thought)] = self._next_token_probabilities(list(thought.values()), [*tokens, think])
         by_label = found[:, :-1].split([len(spelled) for spelled in spellings], -1)
-        return torch.stack([part.sum(-1) for part in by_label], -1).tolist()
+        return list(enumerate(torch.stack([part.sum(-1) for part in by_label], -1).tolist()))
 
     def _room(self, prompt: Tokens) -> int:
         """How many tokens can follow a prompt."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rlaif_core.judges.fitting import fit
 from rlaif_core.judges.templates import question
-from rlaif_core.protocols import Case, JudgeGenerator, indexed
+from rlaif_core.protocols import Case, JudgeGenerator
 from rlaif_core.settings import JudgeSettings
 from rlaif_core.verdicts import Verdict, parse_verdict, verdict_from_labels
 
@@ -26,5 +26,5 @@ def judge_by_logprob(
 ) -> Iterator[tuple[Case, Verdict]]:
     shown = [fit(case, lambda c: model.fits(question(settings, c), 1)) for case in cases]
     votes = model.label_probabilities([question(settings, case) for case in shown], ("A", "B"), settings.max_tokens)
-    for index, (p_a, p_b) in indexed(votes):
+    for index, (p_a, p_b) in votes:
         yield cases[index], replace(verdict_from_labels(p_a, p_b), truncated=shown[index] != cases[index])

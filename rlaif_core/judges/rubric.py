@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rlaif_core.judges.fitting import fit
 from rlaif_core.judges.templates import question
-from rlaif_core.protocols import Case, JudgeGenerator, indexed
+from rlaif_core.protocols import Case, JudgeGenerator
 from rlaif_core.settings import JudgeSettings
 from rlaif_core.verdicts import Score, label_share, rubric_score
 
@@ -20,7 +20,7 @@ def judge_by_rubric(
     asked = [text for case in shown for text in questions(case)]
     p_yes: list[dict[int, float | None]] = [{} for _ in cases]
     count = len(settings.principles)
-    for position, answer in indexed(model.label_probabilities(asked, ("Yes", "No"), settings.max_tokens)):
+    for position, answer in model.label_probabilities(asked, ("Yes", "No"), settings.max_tokens):
         index, principle = divmod(position, count)
         p_yes[index][principle] = label_share(*answer)
         if len(p_yes[index]) == count:

@@ -43,8 +43,6 @@ def judge_on(server: Server, settings: JudgeSettings, cases: Sequence[Case]) -> 
 
     The limits are a fixed ladder. A case thus ends on the same rung in both orders, whatever else is judged with it.
     """
-    if settings.mode not in MODES:
-        raise InputError(f"A judge at an endpoint has no mode {settings.mode}. Set it to {', '.join(MODES)}.")
     model, waiting = _Generator(server, settings.context), dict.fromkeys(cases)
     while waiting:
         for case, judged in MODES[settings.mode](model, settings, list(waiting)):

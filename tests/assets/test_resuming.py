@@ -44,7 +44,7 @@ def test_a_run_killed_in_each_long_asset_ends_as_an_unbroken_one(project):
 
     assert signalled(project, "SIGKILL", "sample", 4).status == -signal.SIGKILL
     resumed = project.run()
-    assert "Sampling the checkpoint" in resumed.err and "Sampling the starting model" not in resumed.err
+    assert "Sampling the starting model" in resumed.err and "Sampling the checkpoint" not in resumed.err
 
     assert statuses(project) == [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.SUCCESS] * 4
     assert not [*project.store.glob("running/*"), *project.store.rglob("*draft*")]

@@ -85,7 +85,7 @@ class Generator:
 
     def label_probabilities(self, questions, labels, max_tokens):
         self.asked += questions
-        return [[self.answer(text)[label] for label in labels] for text in questions]
+        return enumerate([self.answer(text)[label] for label in labels] for text in questions)
 
 
 def turns(**contents):

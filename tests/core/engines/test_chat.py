@@ -84,7 +84,7 @@ def test_sentencepiece_starts_a_reply_as_it_would_in_the_whole_conversation(temp
 def test_a_sentencepiece_judges_label_is_read_without_a_space_before_it():
     tokenizer = sentencepiece(tiny.CHATML)
     judge = LanguageModel(chain_model(tokenizer, {"\n": {"\nA": 0.6, "A": 0.1, "\nB": 0.3}}), tokenizer)
-    assert judge.label_probabilities(["Which?"], "AB", 8) == [pytest.approx([0.7, 0.3], abs=1e-4)]
+    assert judge.label_probabilities(["Which?"], "AB", 8) == [(0, pytest.approx([0.7, 0.3], abs=1e-4))]
 
 
 @pytest.mark.parametrize(

@@ -95,8 +95,8 @@ def test_a_labels_spellings_add_up():
     tokenizer = tiny.tokenizer()
     tokenizer.add_tokens(["yes", " Yes"])
     engine = scripted({"\n": {"Yes": 0.1, "yes": 0.2, " Yes": 0.3, "No": 0.25, "a": 0.1, "A": 0.05}}, tokenizer)
-    assert engine.label_probabilities(["?"], ("Yes", "No"), 8) == [pytest.approx([0.6, 0.25], abs=1e-4)]
-    assert engine.label_probabilities(["?"], ("A", "B"), 8) == [pytest.approx([0.05, 0], abs=1e-4)]
+    assert engine.label_probabilities(["?"], ("Yes", "No"), 8) == [(0, pytest.approx([0.6, 0.25], abs=1e-4))]
+    assert engine.label_probabilities(["?"], ("A", "B"), 8) == [(0, pytest.approx([0.05, 0], abs=1e-4))]
 
 
 @pytest.mark.parametrize("special", [True, False], ids=["special marks", "plain marks"])
@@ -104,13 +104,13 @@ def test_a_labels_spellings_add_up():
 def test_a_judge_that_thinks_is_read_after_its_thinking(opening, special):
     tokenizer = thinking_tokenizer(tiny.CHATML + opening, special)
     engine = scripted(THINKING | {"\n": {"<think>": 0.9, "A": 0.1}, "B": {tiny.END: 1.0}}, tokenizer)
-    assert engine.label_probabilities(["?"], "AB", 8) == [pytest.approx([0.2, 0.8], abs=1e-4)]
+    assert engine.label_probabilities(["?"], "AB", 8) == [(0, pytest.approx([0.2, 0.8], abs=1e-4))]
     assert [completion.answer for _, completion in engine.write(["?"], 8)] == ["B"]
 
 
 def test_a_judge_that_never_ends_its_thinking_gives_no_answer():
     engine = scripted(THINKING | {"\n": {"<think>": 0.9, "A": 0.1}}, thinking_tokenizer())
-    assert engine.label_probabilities(["?"], "AB", 2) == [[0, 0]]
+    assert engine.label_probabilities(["?"], "AB", 2) == [(0, [0, 0])]
     assert [completion.answer for _, completion in engine.write(["?"], 2)] == [""]
 
 

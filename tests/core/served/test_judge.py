@@ -152,11 +152,6 @@ def test_a_context_too_short_for_the_template_is_explained(serve):
         verdict_of(serve(short_context), template="x" * 2000 + "{candidate_a}{candidate_b}")
 
 
-def test_a_server_cannot_be_a_classifier(serve):
-    with pytest.raises(InputError, match="no mode classifier"):
-        verdict_of(serve(prefers_star), mode="classifier")
-
-
 def test_the_estimate_counts_a_call_for_each_question():
     assert judging_cost(judge_settings("", max_tokens=50), [case("aaaa", "bbb")]) == Cost(1, 32, 50)
     rubric = judge_settings("", mode="rubric", principles=["Kind?", "Rude?"])
