@@ -1,6 +1,7 @@
 """Apply an engine to the shards of requests that the store lacks. All caching and resuming of rows is here."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from rlaif_core.protocols import Case, Draw, Reply
 Request = TypeVar("Request", Draw, Case, Reply)
 Answer = TypeVar("Answer")
 
-COMMIT_SECONDS, PAID_COMMIT_SECONDS = 20, 0.01
+COMMIT_SECONDS, SHARD_COMMIT_SECONDS, PAID_COMMIT_SECONDS = 20, 1, 0.01
 MAX_FAILURES_IN_A_ROW = 3
 
 
@@ -50,8 +51,8 @@ class Stored(Generic[Request, Answer]):
         """A failed shard does not stop the others, so that the next run has only that one to do."""
         engine, failure, in_a_row = self.load(), None, 0
         answers: dict[Request, Answer] = {}
-        for shard in _shards(missing, self.shard_size or len(missing)):
-            with _Commits(self.rows, COMMIT_SECONDS if self.shard_size else PAID_COMMIT_SECONDS) as commits:
+        with _Commits(self.rows, COMMIT_SECONDS if self.shard_size else PAID_COMMIT_SECONDS) as commits:
+            for shard in _shards(missing, self.shard_size or len(missing)):
                 try:
                     for request, answer in engine(shard):
                         answers[request] = answer
@@ -63,8 +64,9 @@ class Stored(Generic[Request, Answer]):
                     raise
                 except (RlaifError, RuntimeError) as error:  # torch's class for a device that is out of memory
                     failure, in_a_row = str(error), in_a_row + 1
-            if in_a_row == MAX_FAILURES_IN_A_ROW:
-                break
+                commits.commit(after=SHARD_COMMIT_SECONDS)
+                if in_a_row == MAX_FAILURES_IN_A_ROW:
+                    break
         if failure is not None:
             raise RlaifError(
                 f"{self.label} failed: {failure.rstrip('.')}. {len(answers)} of {len(missing)} answers are stored, and "
@@ -92,14 +94,15 @@ def _shards(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:
 
 
 class _Commits:
-    """Stores a shard's answers when it ends or fails and, while it is slow, on a timer.
+    """Stores answers between shards and, while a shard is slow, on a timer.
 
     A quick shard is thus stored whole or not at all, and a resumed run forms the unbroken run's batches.
     """
 
     def __init__(self, rows: Rows, seconds: float) -> None:
-        self._rows, self._seconds, self._ended = rows, seconds, threading.Event()
+        self._rows, self._seconds, self._last = rows, seconds, time.monotonic()
         self._pending: dict[str, str] = {}
+        self._ended, self._writing = threading.Event(), threading.Lock()
         self._timer = threading.Thread(target=self._keep_committing, daemon=True)
 
     def __enter__(self) -> "_Commits":
@@ -109,18 +112,21 @@ class _Commits:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._timer.join()
-        self._commit()
+        self.commit(after=0)
 
     def add(self, key: str, value: str) -> None:
         self._pending[key] = value
 
-    def _keep_committing(self) -> None:
-        while not self._ended.wait(self._seconds):
-            with suppress(RlaifError):  # the answers stay pending, and the closing commit reports the cause
-                self._commit()
+    def commit(self, after: float) -> None:
+        """Unless the last commit was less than `after` seconds ago."""
+        with self._writing:
+            if time.monotonic() - self._last >= after and (batch := self._pending.copy()):
+                self._rows.put(batch)
+                self._last = time.monotonic()
+                for key in batch:
+                    del self._pending[key]
 
-    def _commit(self) -> None:
-        if batch := self._pending.copy():
-            self._rows.put(batch)
-            for key in batch:
-                del self._pending[key]
+    def _keep_committing(self) -> None:
+        while not self._ended.wait(self._seconds / 4):
+            with suppress(RlaifError):  # the answers stay pending, and the closing commit reports the cause
+                self.commit(after=self._seconds * 3 / 4)

@@ -53,8 +53,8 @@ def labelled_orderings(preferences: pd.DataFrame, *, pointwise: bool) -> list[Or
 
 def audit(preferences: pd.DataFrame, judge: Judge, *, pointwise: bool) -> Audit:
     verdicts = judge_orderings(labelled_orderings(preferences, pointwise=pointwise), judge)
-    orders = schemas.records(verdicts)
-    pairs = pd.DataFrame(map(_scored, schemas.records(preferences), orders[::2], orders[1::2]))
+    orders = schemas.records(verdicts)  # read two at a time
+    pairs = pd.DataFrame(map(_scored, schemas.records(preferences), orders, orders))
     asked = max(int((~verdicts["identical"]).sum()), 1)
     consistent = pairs["consistent"].dropna().tolist()
     low, high = _interval(pairs["score"], pairs["question"])
@@ -83,7 +83,7 @@ def audit(preferences: pd.DataFrame, judge: Judge, *, pointwise: bool) -> Audit:
         beats_chance=low > 0.5 and not too_unreadable(verdicts),
         beats_longer=lead_low > 0.5 and not too_unreadable(verdicts),
         conclusion=conclusion,
-        mistakes=schemas.records(wrong.assign(row=wrong.index + 1)[["row", "prompt", *SIDES, "margin", "reason"]]),
+        mistakes=wrong.assign(row=wrong.index + 1)[["row", "prompt", *SIDES, "margin", "reason"]].to_dict("records"),
     )
 
 

@@ -1,10 +1,10 @@
 """Every pair of a prompt's candidates, put to the judge in both orders."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import permutations
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,42 +16,43 @@ from rlaif_core.protocols import Case, Judge
 from rlaif_core.verdicts import Score, Verdict, verdict_from_scores
 
 
-@dataclass(frozen=True)
-class Ordering:
+class Ordering(NamedTuple):
     """One row of the verdicts table, before it is judged."""
 
-    columns: Mapping[str, Any]
+    pair_id: str
+    prompt_id: str
+    split: str
+    index_a: int
+    index_b: int
     cases: tuple[Case, ...]  # none for equal replies, one for a pairwise judge, two for a pointwise one
+
+
+class _Candidate(NamedTuple):
+    number: int
+    text_hash: str
+    answer: str
 
 
 def list_orderings(prompts: pd.DataFrame, candidates: pd.DataFrame, *, pointwise: bool) -> list[Ordering]:
     by_prompt = defaultdict(list)
-    for candidate in schemas.records(candidates):
-        by_prompt[candidate["prompt_id"]].append(candidate)
+    for row in schemas.records(candidates):
+        by_prompt[row["prompt_id"]].append(_Candidate(row["index"], digest(row["text"]), row["answer"]))
     orderings = []
     for prompt in schemas.records(prompts):
-        messages = as_messages(prompt["messages"])
-        for a, b in permutations(by_prompt[prompt["prompt_id"]], 2):
-            shown = [(a["answer"],), (b["answer"],)] if pointwise else [(a["answer"], b["answer"])]
-            identical = a["answer"] == b["answer"]
-            both = sorted((candidate["index"], candidate["text"]) for candidate in (a, b))
-            columns = {
-                "pair_id": digest(prompt["prompt_id"], both)[:ID_LENGTH],
-                "prompt_id": prompt["prompt_id"],
-                "split": prompt["split"],
-                "index_a": a["index"],
-                "index_b": b["index"],
-                "identical": identical,
-            }
-            cases = () if identical else tuple(Case(messages, replies, prompt["reference"]) for replies in shown)
-            orderings.append(Ordering(columns, cases))
+        identity, messages = prompt["prompt_id"], as_messages(prompt["messages"])
+        for a, b in permutations(by_prompt[identity], 2):
+            shown = [(a.answer,), (b.answer,)] if pointwise else [(a.answer, b.answer)]
+            cases = tuple(Case(messages, replies, prompt["reference"]) for replies in shown if a.answer != b.answer)
+            pair_id = digest(identity, sorted([a[:2], b[:2]]))[:ID_LENGTH]
+            orderings.append(Ordering(pair_id, identity, prompt["split"], a.number, b.number, cases))
     return orderings
 
 
 def judge_orderings(orderings: Sequence[Ordering], judge: Judge) -> pd.DataFrame:
     answers = dict(judge(list(dict.fromkeys(case for ordering in orderings for case in ordering.cases))))
     rows = (
-        {**ordering.columns, **vars(_verdict([answers[case] for case in ordering.cases]))} for ordering in orderings
+        {**row._asdict(), "identical": not row.cases, **vars(_verdict([answers[case] for case in row.cases]))}
+        for row in orderings
     )
     return schemas.table(schemas.VERDICTS, rows)
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from rlaif_core import schemas
 from rlaif_core.errors import InputError
-from rlaif_core.messages import Message, Messages, as_dicts, as_messages, is_one_turn
+from rlaif_core.messages import Messages, as_dicts, as_messages, is_one_turn
 from rlaif_core.prompts import messages_by_id
 from rlaif_core.protocols import Reply
 from rlaif_core.reading import Row, find_column, read_rows
@@ -35,15 +35,15 @@ _DEFAULTS = {
 
 
 def build_preferences(prompts: pd.DataFrame, candidates: pd.DataFrame, pairs: pd.DataFrame, split: str) -> pd.DataFrame:
-    messages = messages_by_id(prompts)
-    by_index = {(row["prompt_id"], row["index"]): row for row in schemas.records(candidates)}
-    rows = schemas.records(emitted(schemas.in_split(pairs, split)))
-    for row in rows:
-        row |= {"prompt": as_dicts(messages[row["prompt_id"]]), "disagreement": row["outcome"] == "disagreement"}
-        for side in SIDES:
-            candidate = by_index[row["prompt_id"], row[f"{side}_index"]]
-            row |= {side: candidate["text"], f"{side}_finished": candidate["finish_reason"] == "stop"}
-    return schemas.table(schemas.PREFERENCES, rows)
+    kept = emitted(schemas.in_split(pairs, split)).reset_index(drop=True)
+    messages = {identity: as_dicts(turns) for identity, turns in messages_by_id(prompts).items()}
+    columns = {"prompt": kept["prompt_id"].map(messages.get), "disagreement": kept["outcome"] == "disagreement"}
+    for side in SIDES:
+        replies = kept.merge(
+            candidates, "left", left_on=["prompt_id", f"{side}_index"], right_on=["prompt_id", "index"]
+        )
+        columns |= {side: replies["text"], f"{side}_finished": replies["finish_reason"] == "stop"}
+    return schemas.PREFERENCES.validate(kept.assign(**columns)[list(schemas.PREFERENCES.columns)])
 
 
 def replies_of(row: Mapping[str, Any]) -> list[Reply]:
@@ -68,15 +68,20 @@ def export_paths(jsonl: Path) -> dict[str, Path]:
 
 def export_preferences(preferences: pd.DataFrame, jsonl: Path) -> None:
     """Write the three files of `export_paths`, with the same rows."""
-    rows = schemas.records(preferences.assign(prompt=[as_dicts(as_messages(turns)) for turns in preferences["prompt"]]))
-    chat = [row | {side: as_dicts((Message("assistant", row[side]),)) for side in SIDES} for row in rows]
-    one_turn = all(is_one_turn(as_messages(row["prompt"])) for row in rows)
-    plain = [row | {"prompt": row["prompt"][0]["content"]} for row in rows] if one_turn else chat
     paths = export_paths(jsonl)
-    for path, lines in ((paths["jsonl"], plain), (paths["chat_jsonl"], chat)):
-        with path.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps({key: line[key] for key in _TEXT}) + "\n" for line in lines)
-    pd.DataFrame(plain, columns=preferences.columns).to_parquet(paths["parquet"], index=False)
+    if all(is_one_turn(as_messages(prompt)) for prompt in preferences["prompt"]):
+        plain = preferences.assign(prompt=[prompt[0]["content"] for prompt in preferences["prompt"]])
+    else:
+        plain = preferences.assign(**{key: [_turns(value, key) for value in preferences[key]] for key in _TEXT})
+    plain.to_parquet(paths["parquet"], index=False)
+    with paths["jsonl"].open("w", encoding="utf-8") as file, paths["chat_jsonl"].open("w", encoding="utf-8") as chat:
+        for row in schemas.records(plain[_TEXT]):
+            print(json.dumps(row), file=file)
+            print(json.dumps({key: _turns(value, key) for key, value in row.items()}), file=chat)
+
+
+def _turns(value: object, column: str) -> list[dict[str, str]]:
+    return as_dicts(as_messages(value, "user" if column == "prompt" else "assistant"))
 
 
 @dataclass(frozen=True)

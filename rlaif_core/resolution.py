@@ -9,8 +9,7 @@ disagree with equal margins                                      discarded
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,10 +62,7 @@ def _ranking(verdict: Mapping[str, Any]) -> tuple[int, int]:
 
 def resolve_pairs(verdicts: pd.DataFrame, settings: PairSettings) -> pd.DataFrame:
     """One row for each pair, discarded pairs included."""
-    orders = defaultdict(list)
-    for verdict in schemas.records(verdicts):
-        orders[verdict["pair_id"]].append(verdict)
-    rows = (one | vars(resolve(one, other, settings)) for one, other in orders.values())
+    rows = (one | vars(resolve(one, other, settings)) for one, other in _both_orders(verdicts))
     pairs = schemas.table(schemas.RESOLVED_PAIRS, rows)
 
     if settings.max_per_prompt:
@@ -76,6 +72,13 @@ def resolve_pairs(verdicts: pd.DataFrame, settings: PairSettings) -> pd.DataFram
         _discard(pairs, _best_first(schemas.in_split(pairs, "train")).index[settings.max_pairs :], "max_pairs")
     pairs.loc[pairs["weight"] > 0, "provenance"] = schemas.PROVENANCE
     return pairs
+
+
+def _both_orders(verdicts: pd.DataFrame) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    verdicts, second = verdicts.drop(columns=["reason", "raw"]), verdicts["pair_id"].duplicated()
+    ones = verdicts[~second]
+    others = verdicts[second].set_index("pair_id").loc[ones["pair_id"]]
+    return zip(schemas.records(ones), schemas.records(others), strict=True)
 
 
 def emitted(pairs: pd.DataFrame) -> pd.DataFrame:

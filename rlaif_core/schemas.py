@@ -1,12 +1,14 @@
 """The tables that pass between the stages."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import pandas as pd
 from pandera.pandas import Check, Column, DataFrameSchema
 
 PROVENANCE = "rlaif_judge"
+_SLICE = 20_000  # rows
 
 _PROMPT_ID = Column(str, description="Hash of the messages, with case and spacing normalised")
 _PAIR_ID = Column(str, description="Hash of the prompt and the two candidates")
@@ -125,13 +127,19 @@ REPLIES = _schema(
 
 
 def table(schema: DataFrameSchema, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
-    return schema.validate(pd.DataFrame(list(rows), columns=list(schema.columns)))
+    """Rows are taken a slice at a time, as Python objects need several times a table's memory."""
+    waiting, columns = iter(rows), list(schema.columns)
+    slices = iter(lambda: list(islice(waiting, _SLICE)), [])
+    parts = [pd.DataFrame(part, columns=columns) for part in slices] or [pd.DataFrame(columns=columns)]
+    return schema.validate(pd.concat(parts, ignore_index=True))
 
 
-def records(frame: pd.DataFrame) -> list[dict[Any, Any]]:
+def records(frame: pd.DataFrame) -> Iterator[dict[Any, Any]]:
     """A table's rows as dictionaries of Python values."""
     columns = list(frame.columns)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*(frame[c].tolist() for c in columns), strict=True)]
+    for start in range(0, len(frame), _SLICE):
+        for row in zip(*(frame[column].iloc[start : start + _SLICE].tolist() for column in columns), strict=True):
+            yield dict(zip(columns, row, strict=True))
 
 
 def in_split(frame: pd.DataFrame, split: str) -> pd.DataFrame:

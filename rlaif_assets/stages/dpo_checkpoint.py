@@ -69,7 +69,7 @@ class FileCheckpoint(_Checkpoint):
     def recipe(self, run: Run) -> dict[str, Any]:
         pairs = read_preferences(run.settings.prompts.path)
         return super().recipe(run) | {
-            "pairs_version": digest(schemas.records(pairs.preferences)),
+            "pairs_version": digest(*schemas.records(pairs.preferences)),
             "weights_from": [path.name for path in pairs.exports],
             "unmatched": pairs.unmatched,
         }
@@ -77,6 +77,6 @@ class FileCheckpoint(_Checkpoint):
     def build(self, run: Run, folder: Path) -> Built:
         origin = {key: run.recipe(self)[key] for key in ("pairs_version", "weights_from", "unmatched")}
         preferences = read_preferences(run.settings.prompts.path).preferences
-        if digest(schemas.records(preferences)) != origin["pairs_version"]:
+        if digest(*schemas.records(preferences)) != origin["pairs_version"]:
             raise InputError("The pair file changed while it was being read. Run again.")
         return self._train(run, folder, preferences, origin)

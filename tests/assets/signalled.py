@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from rlaif_assets import training
+from rlaif_assets import shards, training
 from rlaif_assets.cli.app import main
 from rlaif_core.engines import local_judge
 from rlaif_core.engines.language_model import LanguageModel
@@ -24,6 +24,7 @@ def until_signalled(*arguments, **options):
 
 
 setattr(owner, work, until_signalled)
+shards.SHARD_COMMIT_SECONDS = 0
 training.SAVE_SECONDS, training.MAX_SAVING_SHARE = 0, float("inf")  # a save after every step
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it as ignored
 main()
