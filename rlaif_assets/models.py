@@ -36,6 +36,7 @@ class Models:
         self._settings, self._store = settings, store
         self.pin = cache(partial(pin, hash_file=store.hash_file))
         self.row_files: set[str] = set()
+        self._kept: dict[str, Any] = {}
         self.servers = Servers()
         self._calls: Counter[str] = Counter()
 
@@ -103,7 +104,7 @@ class Models:
     def policy_engines(
         self, pinned: PinnedModel, whose: str
     ) -> tuple[Stored[Draw, Completion], Stored[Reply, float | None]]:
-        """A sampler and a scorer that share one loaded model, which goes when they do."""
+        """A sampler and a scorer that share one loaded model."""
         load = cache(partial(self._language_model, pinned))
         return (
             Stored(
@@ -129,7 +130,7 @@ class Models:
             with clock.paused():
                 from rlaif_core.engines.local_judge import load_judge
 
-            return load_judge(self.unchanged(self.judge_model(judge)), judge, self._settings.compute)
+            return load_judge(self.unchanged(self.judge_model(judge)), judge, self._settings.compute, self._kept)
 
         def approve(cases: Sequence[Case]) -> None:
             self._calls[rows.path.name] += judging_cost(judge, cases).calls
@@ -148,7 +149,9 @@ class Models:
             from rlaif_core.engines.language_model import LanguageModel
 
         settings = self._settings
-        return LanguageModel.load(self.unchanged(pinned), settings.compute, settings.policy.chat_template_kwargs)
+        return LanguageModel.load(
+            self.unchanged(pinned), settings.compute, settings.policy.chat_template_kwargs, self._kept
+        )
 
     def _rows(self, kind: str, recipe: dict[str, Any]) -> Rows:
         rows = self._store.rows(f"{kind}-{digest(recipe)}")

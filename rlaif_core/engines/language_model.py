@@ -11,7 +11,7 @@ from torch import Tensor
 from rlaif_core.engines.chat import ChatFormat, Tokens
 from rlaif_core.engines.decoding import decode
 from rlaif_core.engines.drawing import DrawRule, Job
-from rlaif_core.engines.loading import Model, Tokenizer, context_length, load_for_inference, load_tokenizer
+from rlaif_core.engines.loading import Kept, Model, Tokenizer, context_length, load_for_inference, load_tokenizer
 from rlaif_core.engines.padding import padded_batches
 from rlaif_core.engines.pinning import PinnedModel
 from rlaif_core.engines.scoring import Continuation, log_probabilities
@@ -30,8 +30,16 @@ class LanguageModel:
         self._encoder_decoder: bool = model.config.is_encoder_decoder
 
     @classmethod
-    def load(cls, pinned: PinnedModel, compute: ComputeSettings, template_kwargs: Mapping[str, object] = {}) -> Self:
-        return cls(load_for_inference(pinned, compute), load_tokenizer(pinned), template_kwargs, compute.token_budget)
+    def load(
+        cls,
+        pinned: PinnedModel,
+        compute: ComputeSettings,
+        template_kwargs: Mapping[str, object] = {},
+        kept: Kept | None = None,
+    ) -> Self:
+        return cls(
+            load_for_inference(pinned, compute, kept), load_tokenizer(pinned), template_kwargs, compute.token_budget
+        )
 
     def sample(self, draws: Sequence[Draw], settings: SamplingSettings) -> Iterator[tuple[Draw, Completion]]:
         prompts = {prompt: self.chat.prompt(prompt) for prompt in {draw.prompt for draw in draws}}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import psutil
 import torch
 import transformers
 from safetensors import SafetensorError
@@ -19,6 +20,9 @@ from rlaif_core.settings import ComputeSettings
 # transformers and peft build their classes at run time, so a type checker knows little about them.
 Model = Any
 Tokenizer = Any
+Kept = dict[str, Model]
+
+_KEPT_SHARE = 0.15  # of the free memory
 
 
 def pick_device(compute: ComputeSettings) -> torch.device:
@@ -79,12 +83,18 @@ def load_model(pinned: PinnedModel, compute: ComputeSettings, *, trainable_adapt
     return model
 
 
-def load_for_inference(pinned: PinnedModel, compute: ComputeSettings) -> Model:
+def load_for_inference(pinned: PinnedModel, compute: ComputeSettings, kept: Kept | None = None) -> Model:
+    """A small model stays in `kept` for its next use. Any other is freed with its engine."""
+    if kept is not None and pinned.identity in kept:
+        return kept[pinned.identity]
     model = load_model(pinned, compute)
-    if not pinned.base:
-        return model
-    # In 16 bits, merging would round most of a small update away.
-    return model.merge_and_unload() if model.dtype == torch.float32 else model.get_base_model()
+    if pinned.base:  # in 16 bits, merging would round most of a small update away
+        model = model.merge_and_unload() if model.dtype == torch.float32 else model.get_base_model()
+    if kept is not None and model.device.type == "cpu":
+        held = sum(each.get_memory_footprint() for each in (model, *kept.values()))
+        if held < _KEPT_SHARE * psutil.virtual_memory().available:
+            kept[pinned.identity] = model
+    return model
 
 
 def context_length(model: Model) -> int | None:

@@ -6,7 +6,7 @@ from typing import Self
 import torch
 
 from rlaif_core.engines.chat import ChatFormat
-from rlaif_core.engines.loading import Model, Tokenizer, context_length, load_for_inference, load_tokenizer
+from rlaif_core.engines.loading import Kept, Model, Tokenizer, context_length, load_for_inference, load_tokenizer
 from rlaif_core.engines.padding import Encoded, padded_batches
 from rlaif_core.engines.pinning import PinnedModel
 from rlaif_core.messages import Message, transcript
@@ -25,8 +25,16 @@ class SequenceClassifier:
         self.multi_label: bool = model.config.problem_type == "multi_label_classification"
 
     @classmethod
-    def load(cls, pinned: PinnedModel, compute: ComputeSettings, template_kwargs: Mapping[str, object] = {}) -> Self:
-        return cls(load_for_inference(pinned, compute), load_tokenizer(pinned), template_kwargs, compute.token_budget)
+    def load(
+        cls,
+        pinned: PinnedModel,
+        compute: ComputeSettings,
+        template_kwargs: Mapping[str, object] = {},
+        kept: Kept | None = None,
+    ) -> Self:
+        return cls(
+            load_for_inference(pinned, compute, kept), load_tokenizer(pinned), template_kwargs, compute.token_budget
+        )
 
     def fits(self, item: ClassifierInput) -> bool:
         return bool(len(self._encode(item)["input_ids"]) <= self._context)
