@@ -1,6 +1,7 @@
 """An experiment: settings with a name, read from a YAML file or given by a command."""
 
 import copy
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -47,7 +48,7 @@ class Experiment:
             return []
         values = _read(self.file)
         named = (_get(values, key) for key in (*_FILES, *_MODELS, *_TEMPLATES))
-        paths = (Path(name).expanduser() for name in named if isinstance(name, str) and name and "{" not in name)
+        paths = (_home_expanded(name) for name in named if isinstance(name, str) and name and "{" not in name)
         return [self.file, *(self.file.parent / path for path in paths)]
 
 
@@ -102,11 +103,15 @@ def _anchor(values: dict[str, Any], folder: Path) -> None:
         name = _get(values, key)
         if not isinstance(name, str) or not name or (key in _TEMPLATES and "{" in name):
             continue
-        path = (folder / Path(name).expanduser()).resolve()
+        path = (folder / _home_expanded(name)).resolve()
         if key in _TEMPLATES:
             _put(values, key, _template(path, key))
         elif key in _FILES or path.is_dir():
             _put(values, key, str(path))
+
+
+def _home_expanded(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on "~typo"; this leaves a missing file)
 
 
 def _template(path: Path, key: str) -> str:

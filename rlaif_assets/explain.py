@@ -10,6 +10,7 @@ import pyarrow as pa
 from rlaif_assets.run import Run
 from rlaif_assets.stages.pipeline import evaluations
 from rlaif_assets.store.results import Result
+from rlaif_core.digests import digest
 from rlaif_core.errors import InputError, RlaifError
 
 MIN_PREFIX = 6
@@ -48,18 +49,19 @@ def _trace(run: Run, resolved: Result, pair: dict[str, Any]) -> dict[str, Any]:
 
     verdicts = rows(inputs["raw_verdicts"].table(), "pair_id")
     shown = {verdict["index_a"] for verdict in verdicts}
+    candidates = [row for row in rows(inputs["candidates"].table(), "prompt_id") if row["index"] in shown]
+    index_of = {digest(row["text"]): row["index"] for row in candidates}
     return {
         "pair": pair,
         "prompt": rows(inputs["prompts"].table(), "prompt_id")[0],
-        "candidates": [
-            candidate for candidate in rows(inputs["candidates"].table(), "prompt_id") if candidate["index"] in shown
-        ],
+        "candidates": candidates,
         "verdicts": verdicts,
         "policy": inputs["candidates"].manifest.provenance,
         "judge": inputs["raw_verdicts"].manifest.provenance,
         "checkpoints": [
             {
                 "path": str(checkpoint.folder),
+                "chosen_index": index_of.get(row["chosen_hash"]),
                 "weight": row["weight"],
                 "settings": checkpoint.manifest.provenance["settings"],
             }

@@ -52,7 +52,10 @@ def model_card(
     header: dict[str, Any] = {"library_name": "peft" if adapter else "transformers", "tags": ["rlaif", "dpo"]}
     if not base.is_folder:
         header["base_model"] = base.name
-    facts = {**provenance, "train": settings.model_dump() | {"learning_rate": settings.rate}}
+    facts = {
+        **provenance,
+        "train": settings.model_dump() | {"learning_rate": settings.rate, "lora_rank": figures["lora_rank"]},
+    }
     body = _BODY.format(
         kind="A LoRA adapter" if adapter else "A whole model",
         needs="  # needs peft" * adapter,

@@ -9,7 +9,7 @@ from rlaif_assets.store.files import replacing
 from rlaif_assets.store.results import MANIFEST, read_manifest
 from rlaif_core.digests import file_digest
 from rlaif_core.errors import InputError
-from rlaif_core.preferences import export_paths, is_export
+from rlaif_core.preferences import export_paths, is_unedited
 
 
 def check_pairs_output(output: Path, *inputs: Path) -> None:
@@ -19,8 +19,10 @@ def check_pairs_output(output: Path, *inputs: Path) -> None:
     for path in (path for path in paths.values() if path.exists()):
         if any(source.exists() and path.samefile(source) for source in inputs):
             raise InputError(f"{path} is an input, and would be overwritten. Choose another --output.")
-        if path.is_dir() or not (is_export(paths["parquet"]) or path.stat().st_size == 0):
-            raise InputError(f"{path} exists and is not an earlier export. Remove it, or choose another --output.")
+        if path.is_dir() or not (is_unedited(path, paths["parquet"]) or path.stat().st_size == 0):
+            raise InputError(
+                f"{path} exists and is not an earlier export, or was edited. Move it, or choose another --output."
+            )
     _check_writable(output.parent)
 
 

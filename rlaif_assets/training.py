@@ -10,7 +10,9 @@ from rlaif_assets import clock
 from rlaif_assets.progress import note, progress
 from rlaif_assets.store.files import replacing
 from rlaif_core import schemas
+from rlaif_core.digests import digest
 from rlaif_core.engines.pinning import PinnedModel
+from rlaif_core.errors import RlaifError
 from rlaif_core.settings import Settings
 
 SAVE_SECONDS = 20
@@ -19,6 +21,16 @@ MAX_SAVING_SHARE = 0.1  # of the time; a large model is saved less often
 
 def train(start: PinnedModel, preferences: pd.DataFrame, settings: Settings, folder: Path) -> dict[str, Any]:
     """Write the checkpoint into `folder`, and return its figures. The periodic save lies beside the folder."""
+    try:
+        return _train(start, preferences, settings, folder)
+    except RuntimeError as error:  # torch's class for a device that is out of memory
+        raise RlaifError(
+            f"Training failed: {str(error).rstrip('.')}. If memory ran out, lower compute.token_budget or "
+            "train.max_length, or use LoRA. The next run goes on from the last save."
+        ) from error
+
+
+def _train(start: PinnedModel, preferences: pd.DataFrame, settings: Settings, folder: Path) -> dict[str, Any]:
     with clock.paused():
         from rlaif_core.training import saves
         from rlaif_core.training.groups import group_by_prompt
@@ -45,10 +57,13 @@ def train(start: PinnedModel, preferences: pd.DataFrame, settings: Settings, fol
     policy.save(folder)
     schemas.table(schemas.HISTORY, trainer.history).to_parquet(folder / "history.parquet", index=False)
     trained = preferences.iloc[sorted(pair.row for group in groups for pair in group.pairs)]
-    trained[["pair_id", "weight"]].to_parquet(folder / "trained_pairs.parquet", index=False)
+    # Another judge may rank the same pair the other way, so the id alone does not say what was learnt.
+    trained = trained[["pair_id", "weight"]].assign(chosen_hash=trained["chosen"].map(digest))
+    trained.to_parquet(folder / "trained_pairs.parquet", index=False)
     return {
         "first_loss": trainer.history[0]["loss"],
         "last_loss": trainer.history[-1]["loss"],
+        "lora_rank": policy.lora_rank,
         "steps": len(trainer.history),
         "pairs": len(trained),
         "skipped": sum(skipped.values()),

@@ -1,6 +1,7 @@
 """Preference pairs with their text, as the trainer takes them, and the files that carry them."""
 
 import json
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
@@ -76,8 +77,13 @@ def export_preferences(preferences: pd.DataFrame, jsonl: Path) -> None:
     plain.to_parquet(paths["parquet"], index=False)
     with paths["jsonl"].open("w", encoding="utf-8") as file, paths["chat_jsonl"].open("w", encoding="utf-8") as chat:
         for row in schemas.records(plain[_TEXT]):
-            print(json.dumps(row), file=file)
-            print(json.dumps({key: _turns(value, key) for key, value in row.items()}), file=chat)
+            file.write(_line(row))
+            chat.write(_line({key: _turns(value, key) for key, value in row.items()}))
+
+
+def _line(row: Mapping[str, Any]) -> str:
+    """Readable in any script, and one line also for readers that split at Unicode's other line ends."""
+    return re.sub("[\x85\u2028\u2029]", lambda end: f"\\u{ord(end[0]):04x}", json.dumps(row, ensure_ascii=False)) + "\n"
 
 
 def _turns(value: object, column: str) -> list[dict[str, str]]:
@@ -132,6 +138,17 @@ def _exports_beside(path: Path) -> list[Path]:
     exports = [file for file in sorted(path.parent.glob("*.parquet")) if is_export(file)]
     own = path.with_name(f"{path.stem.removesuffix('.chat')}.parquet")
     return [own] if own in exports else exports
+
+
+def is_unedited(file: Path, parquet: Path) -> bool:
+    """Whether a file holds just what was exported with this Parquet file."""
+    if file == parquet or not is_export(parquet):
+        return is_export(parquet)
+    exported = [{key: row[key] for key in _TEXT} for row in _read_pairs(parquet)]
+    try:
+        return _read_pairs(file) == exported
+    except InputError:
+        return False
 
 
 def is_export(path: Path) -> bool:

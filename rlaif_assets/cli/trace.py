@@ -38,7 +38,7 @@ def show_trace(trace: Mapping[str, Any], as_json: bool) -> None:
     say("\nCheckpoints trained on it", "bold")
     for checkpoint in trace["checkpoints"]:
         say(
-            "  {path} (weight {weight:.3g}, beta {settings[beta]}, rate {settings[learning_rate]})".format_map(
+            "  {path} (toward candidate {chosen_index}, weight {weight:.3g}, beta {settings[beta]})".format_map(
                 checkpoint
             )
         )

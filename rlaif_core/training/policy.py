@@ -19,6 +19,11 @@ class TrainablePolicy:
     weights: Model  # what is saved: peft's wrapper, or the whole model
     engine: LanguageModel
 
+    @property
+    def lora_rank(self) -> int:
+        """An adapter that the run started from keeps its own."""
+        return getattr(self.weights.peft_config["default"], "r", 0) if isinstance(self.weights, PeftModel) else 0
+
     def save(self, folder: Path) -> None:
         # The embeddings are never resized, and peft would ask the hub to find that out.
         options = {"save_embedding_layers": False} if isinstance(self.weights, PeftModel) else {}

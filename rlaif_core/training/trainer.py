@@ -36,13 +36,12 @@ class Trainer:
         # One divisor for every step, so that a pair's pull depends on its weight and not on its company.
         self._pairs_per_step = sum(len(group.pairs) for group in groups) / len(self._epoch)
         self._reference: dict[Continuation, float] = {}
-        self._replies = [reply for step in self._epoch for group in step for reply in group.replies]
+        self._replies = Group([pair for group in groups for pair in group.pairs]).replies
 
     def score_reference(self) -> Iterator[float]:
         """Take the reference scores that are missing, yielding the share that is done."""
         for group in (group for step in self._epoch for group in step):
-            replies = group.replies
-            if replies[0] not in self._reference:
+            if replies := [reply for reply in group.replies if reply not in self._reference]:
                 with torch.no_grad():
                     scores = log_probabilities(self._model, replies, self._budget)
                 self._reference.update(zip(replies, scores.tolist(), strict=True))

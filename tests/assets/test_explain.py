@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from tests.assets.project import UNREADABLE_JUDGE
+from tests.assets.project import UNREADABLE_JUDGE, save_reward_model
 
 
 def test_a_pair_is_traced_to_its_row_candidates_verdicts_and_checkpoints(project):
@@ -46,3 +46,16 @@ def test_a_discarded_pair_of_a_failed_run_is_explained(project):
 @pytest.mark.parametrize(("pair_id", "words"), [("abc", "at least 6"), ("0123456789", "No pair")])
 def test_an_unknown_id_gets_one_message(project, pair_id, words):
     assert project.rlaif("explain", project.file, pair_id).refused(2, words)
+
+
+def test_each_checkpoint_says_which_way_it_was_trained(project):
+    save_reward_model(project.folder / "other", seed=2)
+    runs = [project.run(*overrides, until="dpo_checkpoint") for overrides in ([], ["judge.model=other"])]
+    first, second = (run.table("resolved_pairs").query("split == 'train'").set_index("pair_id") for run in runs)
+    pair = first.index[(first["chosen_index"] != second["chosen_index"]).fillna(False)][0]
+
+    found = project.rlaif("explain", project.file, pair, "--json").json["checkpoints"]
+    assert {each["path"]: each["chosen_index"] for each in found} == {
+        run.assets["dpo_checkpoint"]["path"]: table.loc[pair, "chosen_index"]
+        for run, table in zip(runs, (first, second), strict=True)
+    }

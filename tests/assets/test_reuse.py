@@ -1,5 +1,6 @@
 import shutil
 
+from rlaif_core.engines import loading
 from rlaif_core.engines.language_model import LanguageModel
 from tests import tiny
 from tests.assets.project import save_reward_model, wait, write_lines
@@ -95,3 +96,10 @@ def test_a_model_replaced_in_mid_run_does_not_answer_under_its_old_key(project, 
     monkeypatch.setattr(LanguageModel, "sample", sample)
     assert project.run().refused(2, "judge changed during the run")
     assert project.run(until="raw_verdicts").computed == [0, 0, 42]
+
+
+def test_a_small_model_is_loaded_once_for_inference(project, monkeypatch):
+    loaded, load = [], loading.load_model
+    monkeypatch.setattr(loading, "load_model", lambda pinned, *rest: loaded.append(pinned.name) or load(pinned, *rest))
+    assert project.run("train.lora_rank=0").assets
+    assert len(loaded) == len(set(loaded)) == 3  # the policy, the judge and the checkpoint

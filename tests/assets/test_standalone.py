@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from transformers import AutoModelForCausalLM
 
 from rlaif_assets.stages import dpo_checkpoint
+from rlaif_core.training.trainer import Trainer
 from tests.assets.project import ASSETS, contents, write_lines
 
 ROWS = [{"prompt": f"Question {number}?", "chosen": "Yes", "rejected": "No"} for number in range(4)]
@@ -134,3 +136,31 @@ def test_a_pair_file_that_changes_in_mid_run_is_not_stored_under_its_old_key(pro
 
     monkeypatch.setattr(dpo_checkpoint, "read_preferences", read_then_change)
     assert dpo(project).refused(2, "changed")
+
+
+@pytest.mark.parametrize("name", ["x.jsonl", "x.chat.jsonl"])
+def test_pairs_spares_an_export_that_the_user_has_filtered(project, name):
+    options = ["--base", "policy", "--judge", "judge", "--set=judge.mode=classifier", "--max-new-tokens", 6]
+    command = ["pairs", *options, "--prompts", "prompts.jsonl", "--output", "x.jsonl"]
+    assert project.rlaif(*command).status == 0
+    file = project.folder / name
+    file.write_text(kept := file.read_text().splitlines(keepends=True)[0])
+    assert project.rlaif(*command).refused(2, name, "edited") and file.read_text() == kept
+
+
+def test_running_out_of_memory_in_training_gets_a_remedy(project, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError("out of memory")
+
+    monkeypatch.setattr(Trainer, "backward", fail)
+    assert project.run().refused(1, "out of memory", "compute.token_budget")
+
+
+def test_the_card_gives_the_rank_of_a_continued_adapter(project):
+    first = project.run(until="dpo_checkpoint").assets["dpo_checkpoint"]["path"]
+    second = project.run(f"policy.model={first}", "train.lora_rank=4", until="dpo_checkpoint").assets["dpo_checkpoint"]
+    assert '"lora_rank": 16' in (Path(second["path"]) / "README.md").read_text()
+
+
+def test_an_unknown_home_in_a_path_is_a_missing_file(project):
+    assert project.run("prompts.path=~nobody-here/p.jsonl").refused(2, "Cannot read")

@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 
@@ -149,3 +151,10 @@ def test_an_export_of_no_pairs_is_three_empty_files(tmp_path):
     export(tmp_path / "x.jsonl", {"tied": ["a", "b"]})
     assert read_jsonl(tmp_path / "x.jsonl") == read_jsonl(tmp_path / "x.chat.jsonl") == []
     assert pd.read_parquet(tmp_path / "x.parquet").empty
+
+
+def test_an_export_is_readable_in_any_script_and_keeps_a_row_on_one_line(tmp_path):
+    (tmp_path / "in.jsonl").write_text(json.dumps({"prompt": "日本", "chosen": "é\u2028b", "rejected": "c"}))
+    export_preferences(read_preferences(tmp_path / "in.jsonl").preferences, tmp_path / "out.jsonl")
+    (line,) = (tmp_path / "out.jsonl").read_text(encoding="utf-8").splitlines()
+    assert "日本" in line and json.loads(line)["chosen"] == "é\u2028b"
