@@ -24,7 +24,8 @@ class Unused:
     size: int
 
 
-def find_unused(store: Store) -> list[Unused]:
+def find_unused(store: Store, *, served: bool = False) -> list[Unused]:
+    """A server's answers may have cost money, so they are listed only with `served`."""
     if any(store.runs().values()):
         raise RlaifError(f"A run is using the store {store.root}. Clean it when that has ended.")
     addresses, row_files = _needed(store)
@@ -36,7 +37,10 @@ def find_unused(store: Store) -> list[Unused]:
             own = [folder / name for name in (MANIFEST, *manifest.files)] if manifest else []
             groups[f"results/{address}"] = [*own, *(folder / DRAFTS).rglob("*")]
     for file in sorted(store.root.glob("rows/*.sqlite")):
-        if re.fullmatch(f"(replies|scores|verdicts)-{_KEY}", file.stem) and file.name not in row_files:
+        if (
+            re.fullmatch(f"{'(served-)?' * served}(replies|scores|verdicts)-{_KEY}", file.stem)
+            and file.name not in row_files
+        ):
             groups[f"rows/{file.name}"] = [file, file.with_suffix(".sqlite-journal")]
     present = {name: tuple(file for file in files if file.is_file()) for name, files in groups.items()}
     return [Unused(name, files, sum(file.stat().st_size for file in files)) for name, files in present.items() if files]
@@ -45,7 +49,7 @@ def find_unused(store: Store) -> list[Unused]:
 def remove(store: Store, agreed: Iterable[Unused]) -> list[Unused]:
     """Remove what the user agreed to and is still unused. No run can start meanwhile."""
     with store.lock("the store"):
-        removed = sorted(set(agreed) & set(find_unused(store)), key=lambda unused: unused.name)
+        removed = sorted(set(agreed) & set(find_unused(store, served=True)), key=lambda unused: unused.name)
         for file in (file for unused in removed for file in unused.files):
             file.unlink()
             with suppress(OSError):  # a folder goes only once it is empty
@@ -85,15 +89,17 @@ def _addresses(run: Run) -> Iterator[str]:
         models.judge(judge)
     if served := run.settings.policy.endpoint:
         models.sampler(None, "")
-    with suppress(*[InputError] * bool(served)):  # a served policy need have no weights here
+    stages = pipeline(until="resolved_pairs")
+    with suppress(*[InputError] * bool(served)):  # a served policy need have no weights here, and then nothing trains
         local.append(models.policy)
         models.policy_engines(models.policy, "")
+        stages = pipeline(run.settings.rounds)
     for model in local:  # it may be another experiment's checkpoint
         for folder in (Path(model.name), Path((model.base or model).name)):
             if folder.is_relative_to(run.store.folder("")):
                 yield f"{folder.parent.name}/{folder.name}"
     with suppress(MissingResult):
-        for stage in pipeline(run.settings.rounds):
+        for stage in stages:
             yield run.address(stage)
             if stage.name == "dpo_checkpoint":
                 models.policy_engines(run.model(stage), "")

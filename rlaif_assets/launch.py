@@ -1,5 +1,6 @@
 """Materialize an experiment's assets in this process, with the history that Dagster's UI shows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from rlaif_assets.history import history
 from rlaif_assets.planning import plan_run
 from rlaif_assets.run import opened
 from rlaif_assets.schedule import build_schedule
+from rlaif_assets.servers import COUNTS
 from rlaif_assets.stages.stage import Stage
 
 
@@ -20,6 +22,7 @@ from rlaif_assets.stages.stage import Stage
 class Report:
     assets: dict[str, dict[str, Any]] = field(default_factory=dict)
     checks: list[dict[str, Any]] = field(default_factory=list)
+    usage: Counter[str] = field(default_factory=Counter)  # of servers, over all the rounds
     error: str | None = None
     exit_status: int = 0
     planned: bool = False  # the assets hold what a run would do
@@ -56,6 +59,7 @@ def _report(result: dg.ExecuteInProcessResult) -> Report:
         values = {
             key: _plain(value) for key, value in made.metadata.items() if not key.startswith(("dagster/", "plots/"))
         }
+        report.usage.update({name: values[name] for name in COUNTS if name in values})
         if made.asset_key.path[-1] == "candidates":  # a round begins, and only the last is reported
             report.assets = {"prompts": report.assets["prompts"]}
         report.assets[made.asset_key.path[-1]] = values

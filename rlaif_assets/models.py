@@ -18,9 +18,10 @@ from rlaif_assets.store.store import Store
 from rlaif_core.digests import digest
 from rlaif_core.engines.pinning import PinnedModel, pin
 from rlaif_core.errors import InputError, RlaifError
+from rlaif_core.judges.classifier_kinds import classifier_kind
 from rlaif_core.judges.templates import check_template, template_of
 from rlaif_core.protocols import Case, Completion, Draw, Judge, Reply
-from rlaif_core.served.cost import judging_cost
+from rlaif_core.served.cost import calls_per_case
 from rlaif_core.settings import JudgeSettings, Settings
 from rlaif_core.verdicts import Score, Verdict
 
@@ -85,7 +86,9 @@ class Models:
         if judge.endpoint:
             model = served_recipe(judge) | {"context": judge.context}
         else:
-            model = {"model": self.judge_model(judge).identity, "dtype": self._settings.compute.dtype}
+            if (pinned := self.judge_model(judge)).is_classifier:
+                classifier_kind(judge, pinned.labels)
+            model = {"model": pinned.identity, "dtype": self._settings.compute.dtype}
         length = set() if judge.mode == "classifier" else {"max_tokens"}
         asked = judge.model_dump(include={"mode", "principles", "chat_template_kwargs"} | length)
         return model | asked | {"template_hash": digest(template_of(judge)), "judge_version": JUDGE_VERSION}
@@ -98,8 +101,15 @@ class Models:
         if pinned:
             return self.policy_engines(pinned, whose)[0]
         load = partial(self.servers.sampler, self._settings.policy, self._settings.sampling)
-        rows = self._rows("replies", self.sampler_recipe(None))
-        return Stored(f"Sampling {whose}", rows, load, TypeAdapter(Completion), shard_size=None)
+        rows = self._rows("served-replies", self.sampler_recipe(None))
+        return Stored(
+            f"Sampling {whose}",
+            rows,
+            load,
+            TypeAdapter(Completion),
+            shard_size=None,
+            lasting=lambda reply: reply.finish_reason != "prompt_too_long",  # the server's context may be raised
+        )
 
     def policy_engines(
         self, pinned: PinnedModel, whose: str
@@ -133,14 +143,14 @@ class Models:
             return load_judge(self.unchanged(self.judge_model(judge)), judge, self._settings.compute, self._kept)
 
         def approve(cases: Sequence[Case]) -> None:
-            self._calls[rows.path.name] += judging_cost(judge, cases).calls
+            self._calls[rows.path.name] += len(cases) * calls_per_case(judge)
             if judge.max_calls is not None and (calls := self._calls[rows.path.name]) > judge.max_calls:
                 raise RlaifError(
                     f"Judging would bring this run to {calls} calls to {judge.model}, and its max_calls is "
                     f"{judge.max_calls}, so it did not start. Raise max_calls, or use fewer prompts or candidates."
                 )
 
-        rows = self._rows("verdicts", self.judge_recipe(judge))
+        rows = self._rows("served-verdicts" if judge.endpoint else "verdicts", self.judge_recipe(judge))
         size = None if judge.endpoint else 64 if judge.mode == "json" else 12
         return Stored("Judging", rows, load, TypeAdapter(Verdict | Score), size, approve)
 

@@ -87,9 +87,8 @@ class _Planner:
             return Plan(outcome.computed, outcome.reused)
         if isinstance(stage, Candidates):
             return self._sampling(stage)
-        with suppress(MissingResult):
-            if result := self._run.store.result(self._run.address(stage)):
-                return Plan(0, result.manifest.rows)
+        if result := self._run.stored(stage):
+            return Plan(0, result.manifest.rows)
         if isinstance(stage, WinRateEval):
             return self._evaluation(stage)
         if stage.name == "dpo_checkpoint":
@@ -98,7 +97,7 @@ class _Planner:
         if isinstance(stage, RawVerdicts):
             orderings = list_orderings(self._run.result(stage.prompts).table(), candidates, pointwise=judge.pointwise)
             return plan_judging(self._run, judge, orderings, exact=real)
-        counts = candidates["prompt_id"].value_counts()
+        counts = candidates.loc[candidates["finish_reason"] != "refused", "prompt_id"].value_counts()
         return Plan(int((counts * (counts - 1) // 2).sum()))
 
     def _sampling(self, stage: Candidates) -> Plan:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -66,6 +66,12 @@ class Run:
                 raise FailedCheck(f"{stage.label} failed its check {check.name}: {finding.message}")
         return self._results.setdefault(stage, result)
 
+    def stored(self, stage: Stage) -> Result | None:
+        """Whatever its checks found."""
+        with suppress(MissingResult):
+            return self.store.result(self.address(stage))
+        return None
+
     def model(self, checkpoint: Stage | None) -> PinnedModel:
         """A checkpoint's model or, without one, the starting policy."""
         return self.models.pin(str(self.result(checkpoint).folder)) if checkpoint else self.models.policy
@@ -76,7 +82,7 @@ class Run:
             self.store.note_use(self.experiment.file, stage.label.replace("/", "."), address)
         with self.store.lock(address):
             started, result = clock.now(), self.store.result(address)
-            result, computed = (result, 0) if result else self._build(stage, address)
+            result, computed = (result, 0) if result and stage.is_settled(self, result) else self._build(stage, address)
         self._results[stage] = result
         return Outcome(result, computed, result.manifest.rows - computed, clock.now() - started, self.take_usage())
 

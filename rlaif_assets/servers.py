@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rlaif_core.served.server import Server
 
 Served = PolicySettings | JudgeSettings
+COUNTS = ("calls", "prompt_tokens", "completion_tokens")
 
 
 def served_identity(served: Served) -> dict[str, str | None]:
@@ -25,6 +26,12 @@ def served_recipe(served: Served) -> dict[str, Any]:
 class Servers:
     def __init__(self) -> None:
         self._opened: list[Server] = []
+        self._checked: list[Served] = []
+
+    def check(self, served: Served) -> None:
+        if served.endpoint and served not in self._checked:
+            _connect(served).check()
+            self._checked.append(served)
 
     def sampler(self, policy: PolicySettings, sampling: SamplingSettings) -> CandidateSampler:
         server = self._open(policy)
@@ -41,15 +48,19 @@ class Servers:
     def take_usage(self) -> dict[str, Any]:
         """What the servers have counted since this was last asked."""
         servers, self._opened = self._opened, []
-        counts = ("calls", "prompt_tokens", "completion_tokens")
-        return {name: sum(getattr(server.usage, name) for server in servers) for name in counts} | {
+        return {name: sum(getattr(server.usage, name) for server in servers) for name in COUNTS} | {
+            "asked_for": sorted({server.name for server in servers}),
             "answered_by": sorted({model for server in servers for model in server.usage.models}),
             "refused_fields": sorted({name for server in servers for name in server.dialect.refused}),
         }
 
     def _open(self, served: Served) -> "Server":
-        with clock.paused():
-            from rlaif_core.served.server import Server
-
-        self._opened.append(Server(served))
+        self._opened.append(_connect(served))
         return self._opened[-1]
+
+
+def _connect(served: Served) -> "Server":
+    with clock.paused():
+        from rlaif_core.served.server import Server
+
+    return Server(served)

@@ -33,6 +33,7 @@ class Stored(Generic[Request, Answer]):
     codec: TypeAdapter[Answer]
     shard_size: int | None  # None for a server, which takes all the requests at once and whose answers cost money
     approve: Callable[[Sequence[Request]], None] = lambda missing: None  # raises if they must not be computed
+    lasting: Callable[[Answer], bool] = lambda answer: True  # any other answer is asked for again by the next run
     computed: set[Request] = field(default_factory=set)
 
     def __call__(self, requests: Sequence[Request]) -> list[tuple[Request, Answer]]:
@@ -56,7 +57,8 @@ class Stored(Generic[Request, Answer]):
                 try:
                     for request, answer in engine(shard):
                         answers[request] = answer
-                        commits.add(_key(request), self.codec.dump_json(answer).decode())
+                        if self.lasting(answer):
+                            commits.add(_key(request), self.codec.dump_json(answer).decode())
                         self.computed.add(request)
                         report(len(answers) / len(missing))
                     in_a_row = 0

@@ -26,9 +26,9 @@ MISTAKES = 5
 class Audit:
     pairs: int
     prompts: int
-    accuracy: float  # a pair without a winner counts half
-    ci_low: float
-    ci_high: float
+    accuracy: float | None  # a pair without a winner counts half; None if too many verdicts are unreadable
+    ci_low: float | None
+    ci_high: float | None
     position_consistency: float | None  # of the pairs with two readable verdicts, those whose orders say the same
     longer_baseline: float
     unreadable: float  # a share of the verdicts
@@ -61,7 +61,8 @@ def audit(preferences: pd.DataFrame, judge: Judge, *, pointwise: bool) -> Audit:
     lead_low, _ = _interval((1 + pairs["score"] - pairs["longer"]) / 2, pairs["question"])
     accuracy, longer = fmean(pairs["score"]), fmean(pairs["longer"])
 
-    if too_unreadable(verdicts):
+    rated = not too_unreadable(verdicts)
+    if not rated:
         conclusion = f"This judge cannot be rated. {verdicts_readable(verdicts).message}"
     else:
         conclusion = (
@@ -72,16 +73,16 @@ def audit(preferences: pd.DataFrame, judge: Judge, *, pointwise: bool) -> Audit:
     return Audit(
         pairs=len(pairs),
         prompts=pairs["question"].nunique(),
-        accuracy=accuracy,
-        ci_low=low,
-        ci_high=high,
+        accuracy=accuracy if rated else None,
+        ci_low=low if rated else None,
+        ci_high=high if rated else None,
         position_consistency=fmean(consistent) if consistent else None,
         longer_baseline=longer,
         unreadable=int(verdicts["unreadable"].sum()) / asked,
         truncated=int(verdicts["truncated"].sum()) / asked,
         by_margin=_by_margin(pairs[pairs["score"] != 0.5]),
-        beats_chance=low > 0.5 and not too_unreadable(verdicts),
-        beats_longer=lead_low > 0.5 and not too_unreadable(verdicts),
+        beats_chance=rated and low > 0.5,
+        beats_longer=rated and lead_low > 0.5,
         conclusion=conclusion,
         mistakes=wrong.assign(row=wrong.index + 1)[["row", "prompt", *SIDES, "margin", "reason"]].to_dict("records"),
     )

@@ -113,9 +113,13 @@ def distinct_candidates(candidates: pd.DataFrame) -> Finding:
 def replies_finished(candidates: pd.DataFrame) -> Finding:
     cut_off, unanswered = ((candidates["finish_reason"] == reason).sum() for reason in ("length", "prompt_too_long"))
     seen = f"{cut_off} of {len(candidates)} candidates were cut off by the length limit."
+    if refused := (candidates["finish_reason"] == "refused").sum():
+        seen += f" The server refused {refused}, which are in no pair."
     if unanswered:
         seen += f" {unanswered} are empty because their prompt fills the model's context."
         return Finding(False, f"{seen} Shorten those prompts.")
+    if refused:
+        return Finding(False, f"{seen} Check their prompts against its content policy.")
     return _finding(
         cut_off <= MAX_CUT_OFF * len(candidates),
         seen,
@@ -134,6 +138,8 @@ def not_regressed(figures: Mapping[str, Any]) -> Finding:
 
 def requirements_met(figures: Mapping[str, Any], require: Mapping[str, Mapping[str, float | None]]) -> Finding:
     """`require` maps names among `figures.FIGURES` to a `min`, a `max` or both. A bound itself passes."""
+    if require and not figures["evaluated"]:
+        return Finding(False, f"An unevaluated checkpoint cannot meet eval.require. {figures['caveat']}")
     misses = [miss for name, bounds in require.items() if (miss := _miss(name, figures[name], **bounds))]
     return _finding(
         not misses,

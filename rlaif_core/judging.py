@@ -36,7 +36,8 @@ class _Candidate(NamedTuple):
 def list_orderings(prompts: pd.DataFrame, candidates: pd.DataFrame, *, pointwise: bool) -> list[Ordering]:
     by_prompt = defaultdict(list)
     for row in schemas.records(candidates):
-        by_prompt[row["prompt_id"]].append(_Candidate(row["index"], digest(row["text"]), row["answer"]))
+        if row.get("finish_reason") != "refused":  # a server's refusal is not the policy's reply
+            by_prompt[row["prompt_id"]].append(_Candidate(row["index"], digest(row["text"]), row["answer"]))
     orderings = []
     for prompt in schemas.records(prompts):
         identity, messages = prompt["prompt_id"], as_messages(prompt["messages"])

@@ -25,7 +25,7 @@ class Draw:
 class Completion:
     text: str
     answer: str  # the text without its thinking
-    finish_reason: Literal["stop", "length", "prompt_too_long"]
+    finish_reason: Literal["stop", "length", "prompt_too_long", "refused"]  # only a server refuses
     tokens: int
 
 

@@ -46,7 +46,9 @@ CANDIDATES = _schema(
         "seed": _count("The seed of its random stream"),
         "text": Column(str, description="The reply as sampled and trained on"),
         "answer": Column(str, description="The reply without its thinking, as judges see it"),
-        "finish_reason": Column(str, Check.isin(["stop", "length", "prompt_too_long"]), description="Why it ended"),
+        "finish_reason": Column(
+            str, Check.isin(["stop", "length", "prompt_too_long", "refused"]), description="Why it ended"
+        ),
         "tokens": _count("Tokens generated"),
     },
     unique=["prompt_id", "index"],

@@ -84,11 +84,18 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def _variable(name: object) -> object:
+    """The message leaves the value out, since it may be a key. Some keys differ from a name only by their case."""
+    if name is not None and not (isinstance(name, str) and re.fullmatch(r"[A-Z_][A-Z0-9_]*", name)):
+        raise ValueError("must be a variable's name in capitals, such as JUDGE_KEY, and never the key itself")
+    return name
+
+
 class ServerSettings(Section):
     """How to reach a model behind an OpenAI-compatible server."""
 
     endpoint: Annotated[str, AfterValidator(_base_url)] | None = None
-    api_key_env: Name | None = None
+    api_key_env: Annotated[str | None, BeforeValidator(_variable)] = None
     served_name: Name | None = None
     timeout: float = Field(120.0, gt=0, le=86_400)
     retries: int = Field(5, ge=0, le=100)
@@ -225,8 +232,13 @@ class Settings(Section):
 
     @property
     def evaluation_judge(self) -> JudgeSettings:
-        """The training judge, unless `eval.judge` names another, which inherits only the principles."""
-        judge = self.eval.judge or self.judge
+        """The training judge under `eval.judge`'s keys. Another model or endpoint inherits only the principles."""
+        judge, training = self.eval.judge or JudgeSettings(), self.training_judge
+        if not judge.model and not judge.endpoint:
+            changes = {key: getattr(judge, key) for key in judge.model_fields_set - {"model", "endpoint"}}
+            if changes.get("mode", training.mode) != training.mode:
+                changes.setdefault("template", None)
+            return training.model_copy(update=changes)
         if "principles" not in judge.model_fields_set:
             judge = judge.model_copy(update={"principles": self.judge.principles})
         return self._with_defaults(judge)

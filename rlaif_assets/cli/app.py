@@ -9,11 +9,11 @@ import typer
 from typer import Argument, Option
 
 from rlaif_assets.cli.audit import show_audit
-from rlaif_assets.cli.console import print_json, reporting, say, side_by_side, stop
+from rlaif_assets.cli.console import fail, print_json, reporting, say, side_by_side, stop
 from rlaif_assets.cli.summary import finish, show_plan
 from rlaif_assets.cli.trace import show_trace
 from rlaif_assets.experiment import Experiment
-from rlaif_core.errors import InputError
+from rlaif_core.errors import InputError, RlaifError
 
 app = typer.Typer(
     help="Improve an open language model from AI feedback, and measure whether it worked.",
@@ -139,6 +139,8 @@ def audit(
         show_plan({"audit": found})
     else:
         show_audit(found)
+    if "error" in found:
+        fail(found["error"], RlaifError.exit_status)
 
 
 @app.command()
@@ -203,13 +205,14 @@ def export(
 @app.command()
 def clean(
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    served: Annotated[bool, Option("--served", help="Also free unused answers from servers, paid or not.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would be freed.")] = False,
     as_json: Json = False,
 ) -> None:
     """Free the space of results that no current experiment needs. Asks first."""
     from rlaif_assets.cli.clean import clean_store
 
-    clean_store(yes=yes, dry_run=dry_run, as_json=as_json)
+    clean_store(yes=yes, served=served, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()

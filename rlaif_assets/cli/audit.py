@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlaif_assets.cli.console import one_line, say
+from rlaif_assets.cli.summary import usage_line
 
 
 def show_audit(audit: Mapping[str, Any]) -> None:
@@ -25,4 +26,7 @@ def show_audit(audit: Mapping[str, Any]) -> None:
             audit
         )
     )
-    say(f"  {audit['conclusion']}", "green" if audit["beats_chance"] and audit["beats_longer"] else "yellow")
+    if audit.get("calls"):
+        say(f"  In this audit, {usage_line(audit)}.")
+    if "error" not in audit:
+        say(f"  {audit['conclusion']}", "green" if audit["beats_chance"] and audit["beats_longer"] else "yellow")

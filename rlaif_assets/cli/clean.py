@@ -8,14 +8,16 @@ from rlaif_assets.cli.console import print_json, reporting, say
 from rlaif_assets.store.store import Store
 
 
-def clean_store(*, yes: bool, dry_run: bool, as_json: bool) -> None:
+def clean_store(*, yes: bool, served: bool, dry_run: bool, as_json: bool) -> None:
     with reporting(as_json):
         store = Store(locations.store_folder())
-        unused = cleaning.find_unused(store)
+        unused = cleaning.find_unused(store, served=served)
     for item in unused:
         say(f"{decimal(item.size):>10}  {item.name}", stderr=as_json)
     total = decimal(sum(item.size for item in unused))
     say(f"{total} in {store.root} can be freed." if unused else f"Nothing in {store.root} is unused.", stderr=as_json)
+    if not served and any(store.root.glob("rows/served-*")):
+        say("Answers from servers are kept. --served frees the unused ones too.", stderr=as_json)
 
     removed = []
     if unused and not dry_run and (yes or _confirmed()):

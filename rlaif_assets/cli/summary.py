@@ -19,9 +19,8 @@ _STYLES = {"improved": "bold green", "regressed": "bold red", "inconclusive": "b
 
 def finish(report: "Report", as_json: bool) -> None:
     if as_json:
-        print_json(
-            {"assets": report.assets, "checks": report.checks} | ({"error": report.error} if report.error else {})
-        )
+        extras = {key: value for key, value in (("usage", report.usage), ("error", report.error)) if value}
+        print_json({"assets": report.assets, "checks": report.checks} | extras)
     elif report.planned:
         show_plan(report.assets)
     else:
@@ -44,6 +43,13 @@ def show_plan(plans: Mapping[str, Figures]) -> None:
         say(line)
 
 
+def usage_line(figures: Figures) -> str:
+    line = f"the server counted {_USAGE.format_map(figures)}"
+    if others := [name for name in figures["answered_by"] if name not in figures["asked_for"]]:
+        line += f"; it answered as {', '.join(others)} when asked for {', '.join(figures['asked_for'])}"
+    return line + "".join(f"; it refused the field {name}" for name in figures["refused_fields"])
+
+
 def _summarize(report: "Report") -> None:
     assets = report.assets
     if "win_rate_eval" in assets:
@@ -54,8 +60,9 @@ def _summarize(report: "Report") -> None:
             reuse = f", {figures['reused']} reused" if figures["reused"] else ""
             say(f"  {name:<15} {_STEPS[name](figures)} ({figures['seconds']:.0f} s{reuse})")
             if figures.get("calls"):
-                refused = "".join(f"; it refused the field {name}" for name in figures["refused_fields"])
-                say(f"  {'':<15} the server counted {_USAGE.format_map(figures)}{refused}")
+                say(f"  {'':<15} {usage_line(figures)}")
+        if report.usage["calls"]:
+            say(f"  {'in all':<15} servers counted {_USAGE.format_map(report.usage)}")
     if warnings := [check for check in report.checks if not check["passed"] and not check["blocking"]]:
         say("\nWarnings", "bold yellow")
         for check in warnings:
@@ -80,6 +87,12 @@ def _reasons(counts: Mapping[str, int], verb: str) -> str:
     return "".join(f", {count} {verb} ({reason})" for reason, count in counts.items())
 
 
+def _candidates(figures: Figures) -> str:
+    others = {"too_long": "with too long a prompt", "refused": "refused by the server"}
+    text = "{tokens} tokens, {cut_off} replies cut off".format_map(figures)
+    return text + "".join(f", {figures[key]} {words}" for key, words in others.items() if figures.get(key))
+
+
 def _checkpoint(figures: Figures) -> str:
     text = "{pairs} pairs in {steps} steps, loss {first_loss:.3f} to {last_loss:.3f}".format_map(figures)
     text += _reasons(figures["skipped_by_reason"], "left out")
@@ -94,7 +107,7 @@ _STEPS = {
     "prompts": lambda f: (
         f"{f['train']} to train on, {f['heldout']} held out{_reasons(f['dropped_by_reason'], 'dropped')}"
     ),
-    "candidates": "{tokens} tokens, {cut_off} replies cut off".format_map,
+    "candidates": _candidates,
     "raw_verdicts": "{unreadable} unreadable, {truncated} on shortened text".format_map,
     "resolved_pairs": "{pairs_emitted} of {pairs_judged} emitted; {agreements} agreements, {disagreements} "
     "disagreements, {ties} ties, {unreadable} unreadable, {identical} identical".format_map,

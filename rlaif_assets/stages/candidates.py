@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -6,6 +7,7 @@ from rlaif_assets.models import describe
 from rlaif_assets.run import Run
 from rlaif_assets.stages.prompts import Prompts
 from rlaif_assets.stages.stage import Built, Check, Stage
+from rlaif_assets.store.results import Result
 from rlaif_core import checks, schemas
 from rlaif_core.candidates import sample_candidates
 from rlaif_core.engines.pinning import PinnedModel
@@ -38,6 +40,9 @@ class Candidates(Stage):
     def _is_served(self, run: Run) -> bool:
         return bool(run.settings.policy.endpoint) and not self.start
 
+    def is_settled(self, run: Run, result: Result) -> bool:
+        return not (self._is_served(run) and result.manifest.figures.get("too_long"))
+
     def build(self, run: Run, folder: Path) -> Built:
         settings, policy = run.settings, self.model(run)
         sampler = run.models.sampler(policy, "candidates")
@@ -46,10 +51,16 @@ class Candidates(Stage):
             prompts, sampler, n_candidates=settings.sampling.n_candidates, seed=settings.seed, round_number=self.round
         )
         table.to_parquet(folder / "candidates.parquet", index=False)
+        endings = Counter(table["finish_reason"])
         return Built(
             computed=len(sampler.computed),
             reused=len(table) - len(sampler.computed),
-            figures={"tokens": int(table["tokens"].sum()), "cut_off": int((table["finish_reason"] != "stop").sum())},
+            figures={
+                "tokens": int(table["tokens"].sum()),
+                "cut_off": endings["length"],
+                "too_long": endings["prompt_too_long"],
+                "refused": endings["refused"],
+            },
             provenance=describe(policy or settings.policy) | {"seed": settings.seed},
             findings={DISTINCT: checks.distinct_candidates(table), FINISHED: checks.replies_finished(table)},
         )

@@ -7,6 +7,7 @@ from rlaif_assets.stages.candidates import Candidates
 from rlaif_assets.stages.prompts import Prompts
 from rlaif_assets.stages.stage import Built, Check, Stage
 from rlaif_core import checks, schemas
+from rlaif_core.errors import RlaifError
 from rlaif_core.judging import judge_orderings, list_orderings
 
 READABLE = Check("verdicts_readable", "At most 20% of the verdicts are unreadable.", blocking=True)
@@ -27,11 +28,17 @@ class RawVerdicts(Stage):
     def recipe(self, run: Run) -> dict[str, Any]:
         return run.models.judge_recipe(run.settings.training_judge)
 
+    def preflight(self, run: Run) -> None:
+        if not run.stored(self):
+            run.models.servers.check(run.settings.training_judge)
+
     def build(self, run: Run, folder: Path) -> Built:
         settings = run.settings.training_judge
         judge = run.models.judge(settings)
         prompts, candidates = (run.result(stage).table() for stage in self.inputs)
         orderings = list_orderings(prompts, candidates, pointwise=settings.pointwise)
+        if not orderings:
+            raise RlaifError("The server refused so many candidates that no pair is left. Use other prompts.")
         table = judge_orderings(orderings, judge)
         table.to_parquet(folder / "raw_verdicts.parquet", index=False)
         fresh = [not judge.computed.isdisjoint(ordering.cases) for ordering in orderings if ordering.cases]

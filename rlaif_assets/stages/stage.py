@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pandera.pandas import DataFrameSchema
 
+from rlaif_assets.store.results import Result
 from rlaif_core.checks import Finding
 
 if TYPE_CHECKING:
@@ -65,5 +66,9 @@ class Stage(ABC):
     def build(self, run: "Run", folder: Path) -> Built:
         """Write the result's files into `folder`."""
 
+    def is_settled(self, run: "Run", result: Result) -> bool:
+        """Whether building a stored result again would give the same."""
+        return True
+
     def preflight(self, run: "Run") -> None:  # noqa: B027
-        """Raise what the first stage's result already shows to be wrong, before the long work between."""
+        """Raise what can already be seen to be wrong after the first stage, before the long work between."""

@@ -25,6 +25,7 @@ class PinnedModel:
     architecture: str
     encoder_decoder: bool
     base: "PinnedModel | None" = None  # what an adapter sits on
+    labels: tuple[str, ...] = ()  # a classifier's
 
     @property
     def identity(self) -> str:
@@ -57,7 +58,9 @@ def pin(name: str, revision: str | None = None, hash_file: Callable[[Path], str]
         raise InputError(f"The adapter {name} is a learned prompt, which is not supported. Use a LoRA adapter.")
     if adapter.get("task_type") == "SEQ_CLS" and not base.is_classifier:
         raise InputError(f"The adapter {name} adds a classifier to {base.name}. Merge the two, and name that folder.")
-    return replace(pinned, architecture=base.architecture, encoder_decoder=base.encoder_decoder, base=base)
+    return replace(
+        pinned, architecture=base.architecture, encoder_decoder=base.encoder_decoder, base=base, labels=base.labels
+    )
 
 
 def _pin_one(
@@ -79,7 +82,15 @@ def _pin_one(
     config = _read_config(config_file)
     architecture = (config.get("architectures") or [""])[0]
     pinned = PinnedModel(name, revision, is_folder, architecture, config.get("is_encoder_decoder", False))
+    if pinned.is_classifier:
+        pinned = replace(pinned, labels=_labels(config))
     return pinned, config if config_file.name == _ADAPTER_CONFIG else None
+
+
+def _labels(config: dict[str, Any]) -> tuple[str, ...]:
+    """transformers leaves its default labels out of the file."""
+    named = config.get("id2label") or {number: f"LABEL_{number}" for number in range(config.get("num_labels", 2))}
+    return tuple(map(str, named.values()))
 
 
 def _hub_config(name: str, revision: str | None) -> Path:

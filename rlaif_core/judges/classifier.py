@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from scipy.special import expit, softmax
 
-from rlaif_core.errors import InputError
+from rlaif_core.judges.classifier_kinds import classifier_kind
 from rlaif_core.judges.fitting import fit
 from rlaif_core.judges.templates import question
 from rlaif_core.messages import Message
@@ -42,25 +42,18 @@ def _reading(model: Classifier, settings: JudgeSettings) -> _Reading:
         independent = model.multi_label or len(labels) == 1
         return float((expit(logits) if independent else softmax(logits))[labels.index(label)])
 
-    if named and set(named) <= set(labels):
+    kind = classifier_kind(settings, model.labels)
+    if kind == "labels":
         return _Reading(
             lambda case: [(question(settings, case),)],
             lambda logits: rubric_score(principles, [probability(logits[0], label) for label in named]),
         )
-    if named and "entailment" in labels:
+    if kind == "entailment":
         return _Reading(
             lambda case: [(question(settings, case), principle.text) for principle in principles],
             lambda logits: rubric_score(principles, [probability(row, "entailment") for row in logits]),
         )
-    if len(labels) == 1 and not named:
-        return _Reading(
-            lambda case: [(*case.prompt, Message("assistant", question(settings, case)))],
-            lambda logits: Score(r if math.isfinite(r := logits[0][0]) else None, f"reward={r:.4f}", "reward"),
-        )
-    if len(labels) == 1:
-        remedy = "is a reward model, which cannot read principles. Give this judge `principles: []`"
-    elif "entailment" in labels:
-        remedy = 'needs principles: statements about a reply, such as "The speaker apologizes."'
-    else:
-        remedy = f"needs principles that each name one of its labels: {', '.join(model.labels)}"
-    raise InputError(f"The classifier {settings.model} {remedy}.")
+    return _Reading(
+        lambda case: [(*case.prompt, Message("assistant", question(settings, case)))],
+        lambda logits: Score(r if math.isfinite(r := logits[0][0]) else None, f"reward={r:.4f}", "reward"),
+    )

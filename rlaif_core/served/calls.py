@@ -1,8 +1,6 @@
 """Many calls at once, each result handed on as it arrives."""
 
-import multiprocessing
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
@@ -13,7 +11,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_FAILURES_IN_A_ROW = 16  # or as many as run at once, if that is more
-GRACE_SECONDS = 2.0  # for the calls under way, already paid for, when the rest are given up
 
 
 class FailedCall(RlaifError):
@@ -25,8 +22,8 @@ def call_all(
 ) -> Iterator[tuple[Item, Result]]:
     """Yields every result, then raises one error if any is missing. An error other than FailedCall stops the rest.
 
-    `call` is to give up once its event is set. The pool's threads are daemons, unlike an executor's, so that
-    Ctrl-C waits for no call.
+    The calls under way are paid for, so they are still awaited, but `call` is to start nothing once its event is set.
+    The pool's threads are daemons, unlike an executor's, so that Ctrl-C waits for no call.
     """
     stop = threading.Event()
 
@@ -37,15 +34,10 @@ def call_all(
             return error
 
     cause: RlaifError | None = None
-    missing, in_a_row, deadline = len(items), 0, None
+    missing, in_a_row = len(items), 0
     pool = ThreadPool(max(min(concurrency, len(items)), 1))
     try:
-        outcomes = pool.imap_unordered(attempt, items)
-        for _ in items:
-            try:
-                outcome = outcomes.next(deadline and max(deadline - time.monotonic(), 0))
-            except multiprocessing.TimeoutError:
-                break
+        for outcome in pool.imap_unordered(attempt, items):
             if isinstance(outcome, tuple):
                 missing, in_a_row = missing - 1, 0
                 yield outcome
@@ -53,7 +45,6 @@ def call_all(
                 cause, in_a_row = outcome, in_a_row + 1
                 if not isinstance(cause, FailedCall) or in_a_row >= max(MAX_FAILURES_IN_A_ROW, concurrency):
                     stop.set()
-                    deadline = time.monotonic() + GRACE_SECONDS
     finally:
         stop.set()
         pool.terminate()

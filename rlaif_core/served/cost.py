@@ -17,7 +17,7 @@ TEMPLATE_TOKENS = 30  # a chat template's role marks and default system message
 class Cost:
     calls: int
     prompt_tokens: int
-    completion_tokens: int  # at most, unless a judge thinks before its label
+    completion_tokens: int  # at most
 
 
 def estimate_tokens(prompt: str) -> int:
@@ -31,7 +31,12 @@ def sampling_cost(settings: SamplingSettings, draws: Sequence[Draw]) -> Cost:
 def judging_cost(settings: JudgeSettings, cases: Sequence[Case]) -> Cost:
     principles = settings.principles if settings.mode == "rubric" else [None]
     questions = [question(settings, case, principle) for case in cases for principle in principles]
-    return _cost(questions, settings.max_tokens if settings.mode == "json" else 1)
+    may_think = settings.endpoint or settings.chat_template_kwargs.get("enable_thinking")  # before its one label
+    return _cost(questions, settings.max_tokens if settings.mode == "json" or may_think else 1)
+
+
+def calls_per_case(settings: JudgeSettings) -> int:
+    return len(settings.principles) if settings.mode == "rubric" else 1
 
 
 def _cost(prompts: Sequence[str], answer_tokens: int) -> Cost:

@@ -44,8 +44,10 @@ class Dialect:
             body["chat_template_kwargs"] = {"enable_thinking": False, **settings.chat_template_kwargs}
         return {name: value for name, value in (body | settings.extra_body).items() if value is not None}
 
-    def learn(self, request: Request, complaint: str) -> None:
-        for name in (*self._wanted(request), "max_tokens", *["system"] * _has_system(request.messages)):
+    def learn(self, request: Request, complaint: str, *, fields: bool) -> None:
+        """Without `fields`, only a refusal of the system role is believed."""
+        names = [*self._wanted(request), "max_tokens"] if fields else []
+        for name in names + ["system"] * _has_system(request.messages):
             if re.search(rf"\b({_SIGNS.get(name, name)})\b", complaint, re.IGNORECASE):
                 self.refused.add(name)
 

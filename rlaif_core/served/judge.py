@@ -3,14 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from threading import Event
+from threading import Event, Lock
 
 from rlaif_core.errors import InputError
 from rlaif_core.judges.modes import MODES
 from rlaif_core.messages import as_messages
 from rlaif_core.protocols import Case, Completion
 from rlaif_core.served.answers import Answer
-from rlaif_core.served.calls import call_all
+from rlaif_core.served.calls import FailedCall, call_all
 from rlaif_core.served.cost import estimate_tokens
 from rlaif_core.served.dialect import Request
 from rlaif_core.served.server import Server
@@ -58,6 +58,7 @@ class _Generator:
         self._server, self._context = server, context or math.inf
         self._limit, self._longest_refused = math.inf, 0
         self._thinks: bool | None = None
+        self._learning = Lock()
 
     def lower_limit(self) -> None:
         rungs = (SHORTENING**step for step in range(100, 0, -1))
@@ -95,16 +96,26 @@ class _Generator:
                 )
             return found
 
-        def ask(question: str, stop: Event) -> Answer:
+        def vote(question: str, stop: Event) -> Answer:
             """One token is enough unless the judge thinks. A first token that is no label may be the sign of that."""
-            if not self._thinks:
-                found = ask_for(1, question, stop)
-                unlabelled = sum(found.label_probabilities(labels)) < MIN_LABEL_MASS
-                if found.ending != "length" or not (found.thinks or (unlabelled and self._thinks is not False)):
-                    return found
-            found = ask_for(max_tokens, question, stop)
-            self._thinks = self._thinks or found.thinks
+            if stop.is_set():
+                raise FailedCall("The call was given up.")
+            if self._thinks:
+                return ask_for(max_tokens, question, stop)
+            found = ask_for(1, question, stop)
+            unlabelled = sum(found.label_probabilities(labels)) < MIN_LABEL_MASS
+            if found.ending == "length" and (found.thinks or (unlabelled and self._thinks is None)):
+                found = ask_for(max_tokens, question, stop)
+            if found.ending in ("stop", "length"):
+                self._thinks = self._thinks or found.thinks
             return found
+
+        def ask(question: str, stop: Event) -> Answer:
+            """Questions go one at a time until an answer has shown whether the judge thinks."""
+            with self._learning:
+                if self._thinks is None:
+                    return vote(question, stop)
+            return vote(question, stop)
 
         return ((index, found.label_probabilities(labels)) for index, found in self._answers(ask, questions))
 

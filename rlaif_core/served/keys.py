@@ -19,8 +19,7 @@ def key_for(endpoint: str, variable: str | None) -> str:
     key = os.environ.get(variable, "").strip()
     if key and key.isascii() and key.isprintable():
         return key
-    named = variable if variable.isidentifier() and variable.isupper() else "in api_key_env"  # else it may be a key
     raise InputError(
-        f"The environment variable {named} {'has characters that no key has' if key else 'is not set'}. "
-        f"Set it to the key for {endpoint}. api_key_env takes the variable's name, never the key itself."
+        f"The environment variable {variable} {'has characters that no key has' if key else 'is not set'}. "
+        f"Set it to the key for {endpoint}."
     )

@@ -15,8 +15,7 @@ def sample_on(server: Server, settings: SamplingSettings, draws: Sequence[Draw])
         needed = {"temperature": settings.temperature, "top_p": settings.top_p}
         wanted = {"seed": draw.seed, "top_k": settings.top_k, "min_p": 0.0}  # llama.cpp's own min_p is 0.05
         answer = server.ask(Request(draw.prompt, settings.max_new_tokens, needed, wanted), stop)
-        ending = "length" if answer.ending == "refused" else answer.ending  # the model did not end it
-        return Completion(answer.text, answer.answer, ending, answer.completion_tokens)
+        return Completion(answer.text, answer.answer, answer.ending, answer.completion_tokens)
 
     # Sorted, prompts that start alike follow each other while the server still has their prefix.
     return call_all(complete, sorted(draws, key=lambda draw: draw.prompt), server.settings.concurrency)

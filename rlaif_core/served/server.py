@@ -15,13 +15,14 @@ import httpx2
 import openai
 
 from rlaif_core.errors import InputError, RlaifError
+from rlaif_core.messages import as_messages
 from rlaif_core.served.answers import Answer
 from rlaif_core.served.calls import FailedCall
 from rlaif_core.served.dialect import Dialect, Request
 from rlaif_core.served.keys import is_openai, key_for
 from rlaif_core.settings import JudgeSettings, PolicySettings
 
-CONNECT_SECONDS = 5.0
+CONNECT_SECONDS, LISTING_SECONDS = 5.0, 10.0
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 30.0
 MAX_RETRY_AFTER_SECONDS = 300.0
 RECONNECTIONS = 3  # to a server that has answered before
@@ -29,6 +30,10 @@ MIN_SECRET_LENGTH = 12  # a shorter key is a placeholder such as "EMPTY", which 
 
 _HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum model length|prompt is too long", re.IGNORECASE)
+_NO_MODEL = re.compile(
+    r"(invalid|unknown|no such|not a valid) model\b|\bmodel( \S+)? (is )?(invalid|not found|does not exist)",
+    re.IGNORECASE,
+)
 _POLICY = re.compile(r"content[ _](filter|policy|management policy)|invalid_prompt", re.IGNORECASE)
 
 
@@ -54,6 +59,7 @@ class _Setback:
 class Server:
     def __init__(self, settings: PolicySettings | JudgeSettings) -> None:
         self.settings, self.url = settings, str(settings.endpoint)
+        self.name = str(settings.served_name or settings.model)
         self.dialect, self.usage = Dialect(settings), Usage()
         self._key, self._counting = key_for(self.url, settings.api_key_env), threading.Lock()
         self._client = openai.OpenAI(
@@ -86,6 +92,22 @@ class Server:
             if failures == self.settings.retries or stop.wait(max(backoff, outcome.retry_after)):
                 raise FailedCall(outcome.problem)
             failures += 1
+
+    def check(self) -> None:
+        """Raise if the server is dead, or its list of models shows the key or the name to be wrong."""
+        try:
+            response = self._client.get("/models", cast_to=httpx2.Response, options={"timeout": LISTING_SECONDS})
+        except openai.APIStatusError as error:
+            response = error.response
+        except openai.APIConnectionError as error:
+            if (setback := self._no_response(error.__cause__)).unreachable:
+                raise RlaifError(setback.problem) from None
+            return
+        listed = _listed(response)
+        # Only a call is proof: a key may lack the right to list, and llama.cpp answers to any name.
+        if response.status_code in (401, 403) or (listed and self.name not in listed):
+            with suppress(FailedCall):
+                self.ask(Request(as_messages("Hi"), 1, {}), threading.Event())
 
     def _set_credentials(self, request: httpx2.Request) -> None:
         """The client adds headers from OPENAI_* variables, which are no other server's business."""
@@ -132,8 +154,9 @@ class Server:
                 return Answer("", "refused")
             if status == 413 or _TOO_LONG.search(text):
                 return Answer("", "prompt_too_long")
-        if status in (400, 422, 500):  # llama.cpp gives 500 where the chat template refuses
-            self.dialect.learn(request, text)
+        if status in (400, 422, 500):
+            # llama.cpp gives 500 where the chat template refuses, but a passing fault may echo every field.
+            self.dialect.learn(request, text, fields=status != 500)
             if self.dialect.body(request) != body:
                 return _Setback(said)
         if status == 402 or "insufficient_quota" in text:
@@ -147,7 +170,7 @@ class Server:
             raise InputError(f"{said} If it gives no logprobs, set the judge's mode to json.")
         if status in (401, 403):
             raise InputError(f"{said} Set api_key_env to the name of a variable that holds a valid key for it.")
-        if status in (404, 405):
+        if status in (404, 405) or "model_not_found" in text or _NO_MODEL.search(said):
             raise InputError(
                 f"{said} Check that endpoint ends in /v1, and that it serves {body.get('model')!r}; "
                 "served_name gives the server's name for the model."
@@ -167,6 +190,12 @@ class Server:
             text = str(json.loads(text)["error"]["message"])
         shown = "".join(filter(str.isprintable, " ".join(self._hide(text).split())))
         return (shown[:300].rstrip(".") or "(nothing)") + "."
+
+
+def _listed(response: httpx2.Response) -> list[str]:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return [model["id"] for model in response.json()["data"]]
+    return []
 
 
 def _retry_after(response: httpx2.Response) -> float:

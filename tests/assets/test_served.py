@@ -53,7 +53,7 @@ def test_with_both_models_served_pairs_need_no_weights(project, mock):
     assert len(exported) == 6 * 6 and (exported["chosen"] > exported["rejected"]).all()
     used = {key: assets["raw_verdicts"][key] for key in ("calls", "prompt_tokens", "completion_tokens", "answered_by")}
     assert used == {"calls": 72, "prompt_tokens": 720, "completion_tokens": 216, "answered_by": ["real"]}
-    assert project.rlaif("clean", "--dry-run").status == 0
+    assert pairs(project).status == project.rlaif("clean", "--dry-run").status == 0
 
 
 def test_failed_calls_are_no_verdicts_and_the_next_run_pays_only_for_them(project, mock):
@@ -160,3 +160,77 @@ def test_an_audit_scores_the_judge_and_pays_once(project, mock):
     assert {key: found[key] for key in expected} == expected and found["ci_low"] < 0.75 < found["ci_high"]
     shown = project.rlaif(*command).out
     assert "It beats both chance" in shown and "Q30" in shown and len(mock.bodies) == 80
+
+
+def test_an_audit_shows_the_judge_what_a_run_would_and_fails_on_junk(project, mock):
+    write_lines(project.folder / "labelled.jsonl", [{"prompt": "Q", "chosen": "9", "rejected": "5", "gold": "GOLD"}])
+    mock.script = lambda _: says("Hmm")
+    options = ["--set=judge.template=null", "--set=prompts.reference=gold", "--set=prompts.system=BRIEF"]
+    command = ["audit", project.file, "--pairs", "labelled.jsonl", *options]
+    shown, ended = project.rlaif(*command), project.rlaif(*command, "--json")
+
+    assert "2 calls" in shown.out and "answered as real when asked for far/judge" in shown.out
+    assert shown.refused(1, "cannot be rated") and ended.status == 1 and "cannot be rated" in ended.json["error"]
+    assert [ended.json[key] for key in ("accuracy", "ci_low", "ci_high")] == [None] * 3
+    assert all("GOLD" in asked(body) and "BRIEF" in asked(body) for body in mock.bodies)
+
+
+@pytest.mark.parametrize("role", ["judge", "eval.judge"])
+def test_a_judge_that_cannot_answer_is_found_before_sampling(project, mock, role):
+    project.configure()
+    served = [f"{role}.model=far/judge", f"{role}.mode=json", f"{role}.endpoint={mock.url}"]
+    assert project.run(*served, f"{role}.api_key_env=UNSET_KEY").refused(2, "UNSET_KEY is not set")
+    mock.listing, mock.script = fails(401), lambda _: fails(401)
+    assert project.run(*served).refused(2, "api_key_env")
+    mock.listing, mock.script = (200, {"data": [{"id": "other"}]}, {}), lambda _: fails(404)
+    assert project.run(*served).refused(2, "served_name")
+    mock.close()
+    assert project.run(*served).refused(1, "Cannot reach")
+    assert not list(project.store.glob("results/candidates/*"))
+
+
+def test_a_dry_run_and_an_unchanged_run_need_no_server(project, mock):
+    plan(project, "--until=resolved_pairs")
+    assert not mock.listings
+    assert pairs(project).status == 0 and mock.listings == 1
+    mock.close()
+    assert pairs(project).status == 0
+
+
+def test_a_reward_model_that_inherits_principles_is_refused_before_sampling(project, mock):
+    overrides = ["policy.model=policy", "judge.principles=[Kind]", "eval.judge={model: judge, mode: classifier}"]
+    assert project.run(*overrides).refused(2, "is a reward model") and not mock.bodies
+
+
+def test_cleaning_keeps_a_servers_answers_unless_asked(project, mock):
+    assert pairs(project, "policy.revision=june", "judge.revision=june", "seed=1").status == pairs(project).status == 0
+    for options, left in (([], 4), (["--served"], 2)):
+        assert project.rlaif("clean", "--yes", *options).status == 0
+        assert len(list(project.store.glob("rows/served-*.sqlite"))) == left
+
+
+def test_a_prompt_that_was_too_long_for_the_server_is_asked_again(project, mock):
+    mock.script = lambda body: fails(400, "context length") if asked(body) == "Question 0?" else honest(body)
+    assert pairs(project).assets["candidates"]["too_long"] == 3
+    mock.script = honest
+    assets = pairs(project).assets
+    assert (assets["candidates"]["too_long"], assets["candidates"]["calls"]) == (0, 3)
+    assert assets["resolved_pairs"]["pairs_emitted"] == 6 * 3
+
+
+def test_a_servers_refusal_is_counted_and_is_in_no_pair(project, mock):
+    refusals = iter([says(None, refusal="I cannot")])
+    mock.script = lambda body: next(refusals, honest(body)) if asked(body) == "Question 0?" else honest(body)
+    assets = pairs(project).assets
+    assert (assets["candidates"]["refused"], assets["candidates"]["cut_off"]) == (1, 0)
+    assert assets["resolved_pairs"]["pairs_emitted"] == 5 * 3 + 1
+    mock.script = lambda _: says(None, refusal="I cannot")
+    assert pairs(project, "seed=1").refused(1, "no pair is left")
+
+
+def test_usage_is_totalled_over_the_rounds(project, mock):
+    mock.script = lambda body: honest(body) if asked(body).count("~") < 2 else says("Hmm")
+    ended = project.run("policy.model=policy", "rounds=2", until="round_2/candidates")
+    calls = len(mock.bodies)
+    assert ended.assets["candidates"]["calls"] == 0 and calls >= 24 + 42
+    assert ended.json["usage"] == {"calls": calls, "prompt_tokens": 10 * calls, "completion_tokens": 3 * calls}

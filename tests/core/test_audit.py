@@ -59,8 +59,11 @@ def test_a_judge_that_is_sure_only_of_a_slot_is_inconsistent_and_unsure():
 
 
 def test_unreadable_verdicts_count_half_and_apart():
-    found = audited([("*", "x"), ("*", "?")], lambda a, b: Verdict.junk("", "") if a == "?" else prefers_stars(a, b))
-    assert (found.accuracy, found.unreadable, found.position_consistency) == (0.75, 0.25, 1)
+    found = audited(
+        [("*", "x"), ("*", "x"), ("*", "x"), ("*", "?")],
+        lambda a, b: Verdict.junk("", "") if a == "?" else prefers_stars(a, b),
+    )
+    assert (found.accuracy, found.unreadable, found.position_consistency) == (0.875, 0.125, 1)
 
 
 def test_a_pointwise_judge_sees_each_answer_alone():

@@ -75,7 +75,7 @@ def test_many_cut_off_replies_or_any_overlong_prompt_are_flagged():
     assert_fails(finding("stop", "stop", "prompt_too_long"), "1 are empty", "Shorten those prompts")
 
 
-FIGURES = {"win_rate": 0.6, "length_growth": 110 / 100 - 1, "losses": 3, "drift": None}
+FIGURES = {"evaluated": True, "win_rate": 0.6, "length_growth": 110 / 100 - 1, "losses": 3, "drift": None}
 
 
 def test_requirements_are_met_on_their_bounds():
@@ -94,3 +94,9 @@ def test_requirements_are_met_on_their_bounds():
 )
 def test_a_figure_that_is_out_of_bounds_or_null_fails_its_requirement(require, words):
     assert_fails(checks.requirements_met(FIGURES, require | {"length_growth": {"max": 1}}), "1 of 2", words)
+
+
+def test_an_unevaluated_checkpoint_meets_no_requirement():
+    figures = {"win_rate": 0.5, "evaluated": False, "caveat": "This judge cannot tell."}
+    assert_fails(checks.requirements_met(figures, {"win_rate": {"min": 0.5}}), "unevaluated", "cannot tell")
+    assert checks.requirements_met(figures, {}).passed

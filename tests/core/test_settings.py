@@ -112,3 +112,18 @@ def test_any_value_at_any_key_is_refused_by_name_or_survives_a_round_trip(value)
 def test_a_mistyped_key_is_refused_and_the_right_one_suggested(key, letter):
     with pytest.raises(InputError, match=f"did you mean '{key.rpartition('.')[2]}'"):
         parse({key + letter: 1})
+
+
+def test_an_evaluation_judge_without_a_model_changes_the_training_judge():
+    training = {"judge": {"model": "one", "mode": "json", "template": "{candidate_a}{candidate_b}", "max_tokens": 9}}
+    judge = parse(training | {"eval.judge.max_tokens": 99}).evaluation_judge
+    assert dict(judge) == dict(parse(training).training_judge) | {"max_tokens": 99}
+    judge = parse(training | {"eval.judge.mode": "rubric"}).evaluation_judge
+    assert (judge.model, judge.mode, judge.template, judge.max_tokens) == ("one", "rubric", None, 9)
+
+
+@pytest.mark.parametrize("key", ["sk-marker", "hf_marker", ["marker"]])
+def test_a_key_in_place_of_its_variable_is_refused_and_not_shown(key):
+    with pytest.raises(InputError, match=r"judge\.api_key_env: must be a variable's name") as raised:
+        parse({"judge.api_key_env": key})
+    assert "marker" not in str(raised.value)

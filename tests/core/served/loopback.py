@@ -48,6 +48,7 @@ class Loopback(ThreadingHTTPServer):
     def __init__(self, script):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.bodies, self.headers, self.closed = script, [], [], threading.Event()
+        self.listing, self.listings = fails(404), 0
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -58,6 +59,10 @@ class Loopback(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.listings += 1
+        self._send(*self.server.listing)
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.bodies.append(body)
@@ -67,7 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.closed.wait()
         if reply in (CUT, HANG):
             return
-        status, content, headers = reply
+        self._send(*reply)
+
+    def _send(self, status, content, headers):
         data = (content if isinstance(content, str) else json.dumps(content)).encode()
         with suppress(ConnectionError):
             self.send_response(status)

@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,9 @@ def test_calls_under_way_still_count_when_the_rest_are_given_up():
             started.wait(30)
             raise InputError("wrong key")
         started.set()
-        return stop.wait(30)
+        stopped = stop.wait(30)
+        time.sleep(2.5)  # a slow answer
+        return stopped
 
     with pytest.raises(InputError, match="wrong key"):
         results.update(call_all(call, ["paid", "fatal"], 2))

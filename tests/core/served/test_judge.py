@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -156,3 +157,16 @@ def test_the_estimate_counts_a_call_for_each_question():
     assert judging_cost(judge_settings("", max_tokens=50), [case("aaaa", "bbb")]) == Cost(1, 32, 50)
     rubric = judge_settings("", mode="rubric", principles=["Kind?", "Rude?"])
     assert judging_cost(rubric, [case("aa"), case("bb")]) == Cost(4, 4 * 32, 4)
+
+
+def test_finding_out_that_a_judge_thinks_costs_one_call(serve):
+    def script(body):
+        time.sleep(0.05)  # so that calls overlap
+        return (
+            says("", "length", reasoning="So") if body["max_tokens"] == 1 else says("B", tokens=[VOTE], reasoning="So")
+        )
+
+    mock, cases = serve(script), [case(str(n), "b") for n in range(42)]
+    assert [verdict.preferred for _, verdict in judging(mock, cases, mode="logprob")] == ["B"] * 42
+    assert len(mock.bodies) == 43
+    assert judging_cost(judge_settings(mock.url, mode="logprob"), cases).completion_tokens == 42 * 256

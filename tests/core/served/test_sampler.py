@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from rlaif_core.errors import RlaifError
@@ -32,7 +34,7 @@ def test_each_draw_is_one_call_with_its_seed_and_the_experiments_settings(serve)
         (says(" Hi", "length"), Completion(" Hi", "Hi", "length", 3)),
         (says("Hi", reasoning="so"), Completion("<think>\nso\n</think>\n\nHi", "Hi", "stop", 3)),
         (says(None, "length", reasoning_content="so"), Completion("<think>\nso", "", "length", 3)),
-        (says("Hi", "content_filter"), Completion("Hi", "Hi", "length", 3)),
+        (says("Hi", "content_filter"), Completion("Hi", "Hi", "refused", 3)),
         (fails(400, "This model's maximum context length is 8 tokens"), Completion("", "", "prompt_too_long", 0)),
         ((200, {"choices": [{"message": {"content": "Hi"}}], "usage": None}, {}), Completion("Hi", "Hi", "stop", 0)),
     ],
@@ -56,3 +58,9 @@ def test_a_refused_system_message_joins_the_first_turn(serve):
 
 def test_the_estimate_allows_each_reply_its_limit():
     assert sampling_cost(SamplingSettings(max_new_tokens=9), [DRAW, DRAW]) == Cost(2, 62, 18)
+
+
+def test_a_passing_fault_that_echoes_the_request_drops_no_field(serve):
+    mock = serve(lambda body: says("Hi") if mock.bodies[1:] else fails(500, f"Crashed on {json.dumps(body)}"))
+    _, server = sample(mock)
+    assert mock.bodies[0] == mock.bodies[1] and not server.dialect.refused

@@ -72,7 +72,9 @@ def test_retry_after_is_honoured(serve, as_date):
         (fails(404, "no such model"), 2, "no such model.*'judge'.*served_name"),
         (fails(429, "quota", code="insufficient_quota"), 1, "Add credit"),
         (fails(429, headers={"retry-after": "3600"}), 1, "3600 s"),
-        (fails(400, "Invalid model"), 1, "Invalid model"),
+        (fails(400, "Invalid model"), 2, "Invalid model.*served_name"),
+        (fails(400, "The model `judge` does not exist"), 2, "served_name"),
+        (fails(400, "Invalid value for this model"), 1, "extra_body"),
     ],
 )
 def test_what_would_fail_every_call_stops_the_rest(serve, reply, status, cause):
@@ -154,9 +156,26 @@ def test_only_openai_gets_its_key_unasked(monkeypatch, endpoint, key):
     assert key_for(endpoint, None) == key
 
 
-@pytest.mark.parametrize(("variable", "cause"), [("UNSET", "UNSET is not set"), ("ODD", "characters"), (KEY, "name")])
+@pytest.mark.parametrize(("variable", "cause"), [("UNSET", "UNSET is not set"), ("ODD", "characters")])
 def test_an_unusable_key_is_explained_and_not_shown(monkeypatch, variable, cause):
     monkeypatch.setenv("ODD", f"{KEY}\n{KEY}")
     with pytest.raises(InputError, match=cause) as raised:
         key_for("http://127.0.0.1/v1", variable)
     assert "marker" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("listing", "calls"),
+    [
+        ((200, {"data": [{"id": "judge"}]}, {}), 0),
+        (fails(404), 0),
+        ((200, "<html>", {}), 0),
+        ((200, {"data": [{"id": "any.gguf"}]}, {}), 1),
+        (fails(403, "This key may not list models"), 1),
+    ],
+)
+def test_a_working_server_passes_its_check_with_a_call_only_in_doubt(serve, listing, calls):
+    mock = serve(lambda body: says("Hi"))
+    mock.listing = listing
+    Server(judge_settings(mock.url)).check()
+    assert [body["max_tokens"] for body in mock.bodies] == [1] * calls
