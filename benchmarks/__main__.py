@@ -14,7 +14,7 @@ from benchmarks import llama_cpp, ours
 from benchmarks.processes import Timing, run_python
 from benchmarks.workloads import WORKLOADS, Workload
 
-# Each peer's best batch size, or number of slots, on the headline shape. `--sweep` tries the others.
+# Each peer's best batch size, or number of slots, as found with `--sweep`.
 BEST = {"sampling": 64, "judging": 1, "dpo": 1, "llama.cpp": 64}
 SWEEP = {"sampling": (32, 64, 128), "judging": (1, 4, 12), "dpo": (1, 2, 6), "llama.cpp": (16, 32, 64)}
 PEERS = {"sampling": "generate", "judging": "transformers", "dpo": "TRL", "loop": "transformers + TRL"}

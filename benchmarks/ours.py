@@ -11,10 +11,14 @@ import pandas as pd
 from benchmarks.processes import Timing, run_python
 
 
+def command(folder: Path, *arguments: object) -> tuple[dict[str, Any], int]:
+    places = {"DAGSTER_HOME": str(folder / "home"), "RLAIF_STORE": str(folder / "store")}
+    return run_python(Path(sys.executable).with_name("rlaif"), *arguments, "--json", **places)
+
+
 def rlaif(folder: Path, *arguments: object) -> tuple[dict[str, Any], int]:
     """Each asset's metadata. A failed check does not matter here, as the asset's work was done."""
-    places = {"DAGSTER_HOME": str(folder / "home"), "RLAIF_STORE": str(folder / "store")}
-    printed, peak = run_python(Path(sys.executable).with_name("rlaif"), *arguments, "--json", **places)
+    printed, peak = command(folder, *arguments)
     if not printed.get("assets"):
         raise SystemExit(printed["error"])
     return printed["assets"], peak
