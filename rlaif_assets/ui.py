@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -37,6 +38,8 @@ def serve(port: int) -> int:
     command = [sys.executable, "-m", "dagster", "dev", "-m", "rlaif_assets.definitions", "-h", HOST, "-p", str(port)]
     note(f"Starting Dagster's UI at http://{HOST}:{port}. Ctrl-C stops it.")
     loaded = _state(folder)
+    # A background job inherits SIGINT as ignored, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([*command, "--log-level", "warning"], env=environment) as server:
         try:
             while True:
