@@ -38,7 +38,10 @@ def result_metadata(run: Run, stage: Stage, outcome: Outcome) -> dict[str, Any]:
         **outcome.usage,
         **result.manifest.figures,
         **result.manifest.provenance,
-        **{f"plots/{name}": dg.MetadataValue.md(f"![]({uri})") for name, uri in result.manifest.plots.items()},
+        **{
+            f"plots/{name}": dg.MetadataValue.md(f"```text\n{plot}\n```")
+            for name, plot in result.manifest.plots.items()
+        },
         "overrides": run.overrides,
         "input_versions": {upstream.label: run.result(upstream).data_version for upstream in stage.inputs},
         # A table, as Dagster would render a model's text in Markdown and fetch the images that it names.

@@ -30,7 +30,7 @@ class Built:
     figures: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
     findings: dict[Check, Finding] = field(default_factory=dict)
-    plots: dict[str, str] = field(default_factory=dict)  # as data URIs
+    plots: dict[str, str] = field(default_factory=dict)  # as text
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from rlaif_core import checks, evaluation, schemas
 from rlaif_core.checks import Finding
 from rlaif_core.messages import Messages
 from rlaif_core.report.page import render_report
-from rlaif_core.report.plots import training_plots, trend_plot, win_rate_plot
+from rlaif_core.report.text_plots import curve, win_rates
 
 NOT_REGRESSED = Check("not_regressed", "The checkpoint is not worse than the starting model.", blocking=True)
 REQUIRED = Check("requirements_met", "The last round's figures are within eval.require.", blocking=True)
@@ -68,14 +68,14 @@ class WinRateEval(Stage):
         (folder / self.files["report"]).write_text(self._report(run, found, findings, provenance), encoding="utf-8")
         rounds = [*self._earlier(run), found.figures]
         history = run.result(self.checkpoint).table("history")
-        plots = {"win_rate": win_rate_plot(found.figures), "trend": self.previous and trend_plot(rounds)}
         return Built(
             computed=computed,
             reused=len(found.replies) - computed,
             figures=found.figures | {"win_rate_by_round": [figures["win_rate"] for figures in rounds]},
             provenance=provenance,
             findings=findings,
-            plots={name: plot for name, plot in (plots | training_plots(history)).items() if plot},
+            plots={"win_rate": win_rates(rounds)}
+            | {name: curve(history[name].tolist()) for name in ("loss", "reward_margin")},
         )
 
     def preferences(self, run: Run) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The main plots, each a PNG in a data URI, which a page and Dagster's Markdown both show without a request.
+"""The main plots, each a PNG in a data URI, which a page shows without a request.
 
 They hold numbers and fixed labels only, never a model's text.
 """

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -99,5 +98,5 @@ def test_the_report_and_the_plots_come_with_the_evaluation(project):
     with project.instance() as instance:
         key = next(key for key in instance.get_asset_keys() if key.path[-1] == "win_rate_eval")
         metadata = instance.get_latest_materialization_event(key).asset_materialization.metadata
-    assert metadata["plots/win_rate"].value.startswith("![](data:image/")
-    assert "data:image" not in json.dumps(figures)
+    assert f"{figures['win_rate']:.2f} ({figures['ci_low']:.2f} to" in metadata["plots/win_rate"].value
+    assert metadata["plots/loss"].value.startswith("```text\n0.693 ")
