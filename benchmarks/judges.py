@@ -9,8 +9,8 @@ import typer
 
 from benchmarks.ours import command
 from rlaif_core.messages import as_messages
-from rlaif_core.preferences import read_preferences
 from rlaif_core.prompts import question_id
+from rlaif_core.reading.pairs import read_preferences
 
 _PAIR = "Prompt:\n{prompt}\n\nReply A:\n{candidate_a}\n\nReply B:\n{candidate_b}\n\n"
 _ROW = "{accuracy:.2f} ({ci_low:.2f} to {ci_high:.2f}) | {position_consistency:.2f} | {longer_baseline:.2f}"

@@ -10,9 +10,8 @@ from rlaif_assets.planning import plan_judging
 from rlaif_assets.run import Run
 from rlaif_core.audit import audit, labelled_orderings
 from rlaif_core.messages import as_dicts, as_messages
-from rlaif_core.preferences import read_preferences
 from rlaif_core.prompts import with_system
-from rlaif_core.reading import read_rows
+from rlaif_core.reading.pairs import read_preferences
 from rlaif_core.settings import PromptSettings
 
 
@@ -27,9 +26,6 @@ def audit_judge(run: Run, pairs: Path, *, dry_run: bool) -> dict[str, Any]:
 
 def _labelled(path: Path, settings: PromptSettings) -> pd.DataFrame:
     """The pairs with the system message and the reference that the judge would see in a run."""
-    pairs = read_preferences(path).preferences
-    references = (row.get(settings.reference) for row in read_rows(path))
-    return pairs.assign(
-        prompt=[as_dicts(with_system(as_messages(prompt), settings.system)) for prompt in pairs["prompt"]],
-        reference=["" if reference is None else str(reference) for reference in references],
-    )
+    pairs = read_preferences(path, settings.column, settings.reference)
+    prompts = [as_dicts(with_system(as_messages(prompt), settings.system)) for prompt in pairs.preferences["prompt"]]
+    return pairs.preferences.assign(prompt=prompts, reference=pairs.references)

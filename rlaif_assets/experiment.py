@@ -11,6 +11,7 @@ from typing import Any, Self
 import yaml
 
 from rlaif_core.errors import InputError
+from rlaif_core.reading.hub import is_data_set
 from rlaif_core.settings import Settings
 
 _FILES = ("prompts.path", "prompts.heldout", "eval.labelled_pairs")
@@ -103,10 +104,14 @@ def _anchor(values: dict[str, Any], folder: Path) -> None:
         name = _get(values, key)
         if not isinstance(name, str) or not name or (key in _TEMPLATES and "{" in name):
             continue
-        path = (folder / _home_expanded(name)).resolve()
+        named = folder / _home_expanded(name)
+        path = named.resolve()
         if key in _TEMPLATES:
             _put(values, key, _template(path, key))
-        elif key in _FILES or path.is_dir():
+        elif key in _FILES:
+            if not is_data_set(Path(name)):  # a link keeps its own name, as its target may have no suffix
+                _put(values, key, str(named.parent.resolve() / named.name if path.is_file() else path))
+        elif path.is_dir():
             _put(values, key, str(path))
 
 

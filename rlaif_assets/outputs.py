@@ -9,12 +9,14 @@ from rlaif_assets.store.files import replacing
 from rlaif_assets.store.results import MANIFEST, read_manifest
 from rlaif_core.digests import file_digest
 from rlaif_core.errors import InputError
-from rlaif_core.preferences import export_paths, is_unedited
+from rlaif_core.preferences import export_paths
+from rlaif_core.reading.pairs import is_unedited
 
 
 def check_pairs_output(output: Path, *inputs: Path) -> None:
     if output.suffix != ".jsonl":
         raise InputError(f"--output must end in .jsonl, and {output} does not.")
+    _check_outside(output, inputs)
     paths = export_paths(output)
     for path in (path for path in paths.values() if path.exists()):
         if any(source.exists() and path.samefile(source) for source in inputs):
@@ -30,6 +32,7 @@ def check_model_output(output: Path, *inputs: Path) -> None:
     for path in inputs:
         if path.exists() and path.resolve().is_relative_to(output.resolve()):
             raise InputError(f"--output {output} holds the input {path}. Choose another folder.")
+    _check_outside(output, (path for path in inputs if not _is_model(path)))
     earlier = read_manifest(output)
     if output.is_file() or (output.exists() and any(output.iterdir()) and not earlier):
         raise InputError(f"{output} exists and is not an earlier checkpoint. Choose a new or empty folder.")
@@ -52,6 +55,18 @@ def copy_model(source: Path, output: Path) -> None:
             (output / name).unlink(missing_ok=True)
     for name in (MANIFEST, *manifest.files):
         copy_file(source / name, output / name)
+
+
+def _check_outside(output: Path, inputs: Iterable[Path]) -> None:
+    """What is written into a folder of data may replace a part of it, and would be read as data the next time."""
+    place = output.parent.resolve() / output.name
+    for folder in (path.resolve() for path in inputs if path.is_dir()):
+        if place.is_relative_to(folder) or output.resolve().is_relative_to(folder):
+            raise InputError(f"--output {output} lies in {folder}, which is an input. Choose a place outside it.")
+
+
+def _is_model(folder: Path) -> bool:
+    return any(file.suffix in (".safetensors", ".bin") for file in folder.glob("*model*"))
 
 
 def _check_replaceable(output: Path, names: Iterable[str]) -> None:

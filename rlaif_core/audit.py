@@ -12,9 +12,9 @@ from rlaif_core import schemas
 from rlaif_core.checks import too_unreadable, verdicts_readable
 from rlaif_core.judging import Ordering, judge_orderings, list_orderings
 from rlaif_core.messages import answer_of, as_messages, transcript
-from rlaif_core.preferences import SIDES
 from rlaif_core.prompts import question_id
 from rlaif_core.protocols import Judge
+from rlaif_core.reading.rows import SIDES
 from rlaif_core.resolution import resolve
 from rlaif_core.settings import PairSettings
 

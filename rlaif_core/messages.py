@@ -1,9 +1,14 @@
 """Chat messages, the one form that a prompt takes inside the library."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bard", "bing", "model", "bot", "ai"), "assistant"),
+}
 
 
 class Message(NamedTuple):
@@ -15,7 +20,7 @@ Messages = tuple[Message, ...]
 
 
 def as_messages(value: object, role: str = "user") -> Messages:
-    """Read a string as one turn of `role`, or a list of `{role, content}` as it stands."""
+    """Read a string as one turn of `role`, or a list of `{role, content}` or ShareGPT's `{from, value}`."""
     if isinstance(value, str):
         return (Message(role, value),)
     if isinstance(value, Iterable) and not isinstance(value, Mapping):
@@ -25,9 +30,16 @@ def as_messages(value: object, role: str = "user") -> Messages:
 
 def _message(turn: object) -> Message:
     match turn:
-        case {"role": str(role), "content": str(content)} if role.lower() in ("system", "user", "assistant"):
-            return Message(role.lower(), content)
+        case {"role": str(speaker), "content": content} | {"from": str(speaker), "value": content}:
+            parts = [_text(part) for part in content] if isinstance(content, list) else [content]
+            if (role := _ROLES.get(speaker.strip().lower())) and all(isinstance(part, str) for part in parts):
+                return Message(role, "\n".join(parts))
     raise ValueError(f"a message needs a role (system, user or assistant) and text content, found {turn!r:.80}")
+
+
+def _text(part: Any) -> Any:
+    """A part of a message's content, such as `{"type": "text", "text": ...}`. An image has no text."""
+    return part.get("text") if isinstance(part, Mapping) else part
 
 
 def as_dicts(messages: Messages) -> list[dict[str, str]]:

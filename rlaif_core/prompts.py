@@ -12,7 +12,10 @@ from rlaif_core import schemas
 from rlaif_core.digests import digest
 from rlaif_core.errors import InputError
 from rlaif_core.messages import Message, Messages, as_dicts, as_messages
-from rlaif_core.reading import find_column, read_rows
+from rlaif_core.reading.pair_shapes import no_prompt, pair_in
+from rlaif_core.reading.rows import SIDES, Row, require_column
+from rlaif_core.reading.shapes import prompt_columns, prompts_in
+from rlaif_core.reading.sources import read_source
 from rlaif_core.settings import PromptSettings
 
 ID_LENGTH = 16
@@ -39,22 +42,33 @@ def with_system(messages: Messages, system: str | None) -> Messages:
     return (Message("system", system), *messages) if system and messages[0].role != "system" else messages
 
 
-def read_prompts(path: Path, settings: PromptSettings) -> list[Prompt]:
-    rows = read_rows(path)
-    wanted = [settings.column] if settings.column else ["prompt", "messages"]
-    column = find_column(rows, wanted, "Name the right one in prompts.column.")
+def read_prompts(source: Path, settings: PromptSettings) -> list[Prompt]:
+    """From a file, a folder or a data set. A folder leaves out the held-out file that lies in it."""
+    apart = settings.heldout if isinstance(settings.heldout, Path) else None
+    files = read_source(
+        source,
+        lambda rows: _prompts(rows, settings),
+        lambda prompt: prompt.messages,
+        column=settings.column,
+        apart=apart,
+    )
+    return [prompt for prompts in files.values() for prompt in prompts]
+
+
+def _prompts(rows: list[Row], settings: PromptSettings) -> list[Prompt]:
+    columns = prompt_columns(rows, settings.column)
+    if not columns and not set(SIDES) <= rows[0].fields.keys():
+        raise no_prompt(rows)
     if settings.reference:
-        find_column(rows, [settings.reference], "Correct prompts.reference.")
+        require_column(rows, settings.reference, "Correct prompts.reference.")
     prompts = []
     for row in rows:
         with row.blamed():
-            value, reference = row.get(column), row.get(settings.reference)
-            if value is None and not settings.column:
-                value = row.get("messages")
-            turns = as_messages("" if value is None else value)
-        # A conversation's closing answer is what the policy is to write.
-        asked = tuple(dropwhile(lambda turn: turn.role != "user", reversed(turns)))[::-1]
-        prompts.append(Prompt(asked, "" if reference is None else str(reference), row.source))
+            conversations = prompts_in(row, columns) if columns else [pair_in(row, ())[0]]
+        for turns in conversations:
+            # A conversation's closing answer is what the policy is to write.
+            asked = tuple(dropwhile(lambda turn: turn.role != "user", reversed(turns)))[::-1]
+            prompts.append(Prompt(asked, row.text(settings.reference), row.source))
     return prompts
 
 

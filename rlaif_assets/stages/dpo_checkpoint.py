@@ -13,7 +13,8 @@ from rlaif_assets.training import train
 from rlaif_core import schemas
 from rlaif_core.digests import digest
 from rlaif_core.errors import InputError
-from rlaif_core.preferences import read_preferences, weight_figures
+from rlaif_core.preferences import weight_figures
+from rlaif_core.reading.pairs import read_preferences
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ from rlaif_assets.stages.stage import Built, Stage
 from rlaif_core import schemas
 from rlaif_core.errors import InputError
 from rlaif_core.messages import as_messages
-from rlaif_core.preferences import read_preferences
 from rlaif_core.prompts import read_prompts, split_prompts
+from rlaif_core.reading.pairs import read_preferences
+from rlaif_core.reading.sources import describe_missing, version_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +22,14 @@ class Prompts(Stage):
     def recipe(self, run: Run) -> dict[str, Any]:
         settings = run.settings
         keys = {**dict(settings.prompts), "labelled_pairs": settings.eval.labelled_pairs}
-        files = {key: _file(run, key, value) for key, value in keys.items() if isinstance(value, Path)}
+        files = {key: _version(run, key, value) for key, value in keys.items() if isinstance(value, Path)}
         return keys | files | {"max_heldout": settings.eval.max_prompts}
 
     def build(self, run: Run, folder: Path) -> Built:
         settings, evaluation = run.settings.prompts, run.settings.eval
         labelled = []
         if evaluation.labelled_pairs:
-            pairs = read_preferences(evaluation.labelled_pairs).preferences
+            pairs = read_preferences(evaluation.labelled_pairs, settings.column).preferences
             pairs.to_parquet(folder / "labelled_pairs.parquet", index=False)
             labelled = [as_messages(prompt) for prompt in pairs["prompt"]]
         table, dropped = split_prompts(
@@ -45,11 +46,12 @@ class Prompts(Stage):
         return Built(len(table), figures=counts | {"dropped": sum(dropped.values()), "dropped_by_reason": dropped})
 
 
-def _file(run: Run, key: str, path: Path) -> dict[str, str]:
+def _version(run: Run, key: str, source: Path) -> dict[str, str]:
+    setting = f"{'eval' if key == 'labelled_pairs' else 'prompts'}.{key}"
+    if run.store.root.is_relative_to(source):
+        raise InputError(f"{setting} names {source}, which holds the store. Name a file, or a folder of data alone.")
     try:
-        return {"name": path.name, "hash": run.store.hash_file(path)}
+        return version_of(source, run.store.hash_file)
     except OSError as error:
-        section = "eval" if key == "labelled_pairs" else "prompts"
-        raise InputError(
-            f"Cannot read {path} ({section}.{key}): {error.strerror}. A path in an experiment is relative to its file."
-        ) from None
+        relative = " A path in an experiment is relative to its file." * bool(run.experiment.file)
+        raise InputError(describe_missing(source, error, setting) + relative) from None

@@ -10,7 +10,7 @@ from rlaif_assets.stages.prompts import Prompts
 from rlaif_assets.stages.raw_verdicts import RawVerdicts
 from rlaif_assets.stages.stage import Built, Check, Stage
 from rlaif_core import checks, schemas
-from rlaif_core.preferences import build_preferences, export_paths, export_preferences, read_preferences, weight_figures
+from rlaif_core.preferences import build_preferences, export_paths, export_preferences, read_export, weight_figures
 from rlaif_core.resolution import resolve_pairs, summarize
 
 EMITTED = Check("pairs_emitted", "At least one pair is left to train on.", blocking=True)
@@ -53,4 +53,4 @@ class ResolvedPairs(Stage):
 
     def preferences(self, run: Run) -> pd.DataFrame:
         """The training pairs with their text."""
-        return read_preferences(run.result(self).folder / self.files["parquet"]).preferences
+        return read_export(run.result(self).folder / self.files["parquet"])

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 
 from rlaif_core.errors import InputError
-from rlaif_core.preferences import export_preferences, read_preferences, weight_figures
+from rlaif_core.preferences import export_preferences, weight_figures
+from rlaif_core.reading.pairs import read_preferences
 from rlaif_core.verdicts import Verdict
 from tests.core.scripted import Judged, completion, prefers_stars, read_jsonl, turns, write_jsonl
 
@@ -134,7 +135,8 @@ def test_replies_may_repeat_the_prompt_or_go_on_from_it(tmp_path, prompt, lead, 
         ({"chosen": turns(user="q", assistant="a")}, "differ before their last message"),
         ({side: turns(user="z", assistant=side) for side in ("chosen", "rejected")}, "open with another prompt"),
         *(({"weight": weight}, "weight must be a number") for weight in (-1, "n/a", float("nan"), 10**400)),
-        ({"chosen_finished": "false"}, "chosen_finished must be true or false"),
+        ({"weight": "1,000"}, "could mark decimals or thousands"),
+        ({"chosen_finished": "maybe"}, "chosen_finished must be true or false"),
     ],
 )
 def test_an_unusable_pair_is_refused_with_its_line(tmp_path, change, message):
@@ -143,8 +145,8 @@ def test_an_unusable_pair_is_refused_with_its_line(tmp_path, change, message):
 
 
 def test_a_file_of_other_columns_is_refused(tmp_path):
-    with pytest.raises(InputError, match="needs prompt, chosen and rejected"):
-        read(tmp_path, {"question": "q", "chosen": "a", "rejected": "b"})
+    with pytest.raises(InputError, match="needs the columns chosen and rejected"):
+        read(tmp_path, {"prompt": "q", "good": "a", "bad": "b"})
 
 
 def test_an_export_of_no_pairs_is_three_empty_files(tmp_path):

@@ -113,10 +113,10 @@ def test_named_columns_give_the_prompt_and_its_reference(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [
-        ([{"instruction": "a", "input": "b"}], {}, "among instruction, input. Name the right one in prompts.column"),
+        ([{"query": "a", "input": "b"}], {}, "among query, input. Name the right one in prompts.column"),
         (["a"], {"reference": "gold"}, "no 'gold' column"),
         (["a", {"prompt": 42}], {}, "line 2: expected text or a list of messages, found 42"),
-        ([{"messages": [{"from": "human", "value": "a"}]}], {}, "line 1: a message needs a role"),
+        ([{"messages": [{"from": "tool", "value": "a"}]}], {}, "line 1: a message needs a role"),
         ([{"messages": turns(user=[{"type": "image"}])}], {}, "and text content"),
     ],
 )

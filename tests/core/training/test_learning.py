@@ -13,8 +13,9 @@ from rlaif_core.engines.pinning import pin
 from rlaif_core.evaluation import compare, heldout_prompts, measure
 from rlaif_core.judging import judge_orderings, list_orderings
 from rlaif_core.messages import as_messages
-from rlaif_core.preferences import build_preferences, export_preferences, read_preferences
+from rlaif_core.preferences import build_preferences, export_preferences
 from rlaif_core.prompts import Prompt, split_prompts
+from rlaif_core.reading.pairs import read_preferences
 from rlaif_core.resolution import resolve_pairs
 from rlaif_core.settings import ComputeSettings, PairSettings, PromptSettings, SamplingSettings
 from rlaif_core.verdicts import Verdict

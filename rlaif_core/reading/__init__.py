@@ -1,0 +1,1 @@
+"""A user's prompts and pairs: `sources` finds the files, `formats` gives their rows, and `shapes` their messages."""
