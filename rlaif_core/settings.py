@@ -28,17 +28,6 @@ Mode = Literal["json", "logprob", "rubric", "classifier"]
 Name = Annotated[str, Field(min_length=1)]
 
 
-def _only(supported: object) -> AfterValidator:
-    """Guard a key of the file format whose other values this version cannot honour."""
-
-    def check(value: object) -> object:
-        if value != supported:
-            raise ValueError(f"{value!r} is not supported by this version; remove the key")
-        return value
-
-    return AfterValidator(check)
-
-
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -201,9 +190,9 @@ class EvalSettings(Section):
 class ComputeSettings(Section):
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    token_budget: int = Field(2048, ge=1)
-    workers: Annotated[int, _only(1)] = 1
-    ray: Annotated[str | None, _only(None)] = None
+    token_budget: int | None = Field(None, ge=1)
+    workers: int = Field(1, ge=1, le=1024)
+    ray: Name | None = None
 
 
 class Settings(Section):

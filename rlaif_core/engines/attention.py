@@ -1,6 +1,7 @@
 """Run transformers' own model with another attention function, and attention over a prefix tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -27,13 +28,19 @@ def _delegate(
 AttentionInterface.register("rlaif", _delegate)
 
 
-def hidden_states(model: Model, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+@contextmanager
+def attending_by(model: Model, implementation: str) -> Iterator[None]:
     config = model.config
-    usual, config._attn_implementation = config._attn_implementation, "rlaif"
+    usual, config._attn_implementation = config._attn_implementation, implementation
     try:
-        output = model.base_model(input_ids=tokens, position_ids=positions, use_cache=False, attend=attend)
+        yield
     finally:
         config._attn_implementation = usual
+
+
+def hidden_states(model: Model, tokens: Tensor, positions: Tensor, attend: Attend) -> Tensor:
+    with attending_by(model, "rlaif"):
+        output = model.base_model(input_ids=tokens, position_ids=positions, use_cache=False, attend=attend)
     states: Tensor = output.last_hidden_state
     return states
 

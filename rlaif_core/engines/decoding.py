@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
+from rlaif_core.engines.budget import BYTES_PER_TOKEN
 from rlaif_core.engines.chat import Tokens
 from rlaif_core.engines.drawing import DrawRule, Job, random_streams
 from rlaif_core.engines.loading import Model
 from rlaif_core.engines.prefix_tree import tree_reach
 from rlaif_core.engines.shared_cache import SharedCache, cache_shape
 
-_CACHE_BYTES_PER_BUDGET_TOKEN = 2**20
+_PLAIN_CACHE_PER_BUDGET_TOKEN = 8  # tokens
 
 Finished = Iterator[tuple[int, Tokens]]
 
@@ -31,15 +32,17 @@ def decode(model: Model, jobs: Mapping[int, Job], rule: DrawRule, stops: frozens
     for keys in _batches(model, jobs, shared, budget):
         for row, tokens in _decode_shared(model, [jobs[key] for key in keys], rule, stops, budget):
             yield keys[row], tokens
-    for keys in plain.values():
-        yield from zip(keys, _decode_plain(model, [jobs[key] for key in keys], rule, stops), strict=True)
+    for (prompt, limit), alike in plain.items():
+        size = max(budget * _PLAIN_CACHE_PER_BUDGET_TOKEN // (len(prompt) + limit), 1)
+        for keys in (alike[start : start + size] for start in range(0, len(alike), size)):
+            yield from zip(keys, _decode_plain(model, [jobs[key] for key in keys], rule, stops), strict=True)
 
 
 def _batches(model: Model, jobs: Mapping[int, Job], keys: Sequence[int], budget: int) -> Iterator[list[int]]:
     """Split `keys`, which are sorted by prompt length, so that each batch's cache fits in memory."""
     if not keys:
         return
-    room = budget * _CACHE_BYTES_PER_BUDGET_TOKEN // (2 * math.prod(cache_shape(model)) * model.dtype.itemsize)
+    room = budget * BYTES_PER_TOKEN // (2 * math.prod(cache_shape(model)) * model.dtype.itemsize)
     batch: list[int] = []
     prompts: set[Tokens] = set()
     for key in keys:

@@ -3,11 +3,13 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from rlaif_core.engines.budget import Budget
 from rlaif_core.engines.chat import ChatFormat, Tokens
 from rlaif_core.engines.decoding import decode
 from rlaif_core.engines.drawing import DrawRule, Job
@@ -22,9 +24,9 @@ from rlaif_core.settings import ComputeSettings, SamplingSettings
 
 class LanguageModel:
     def __init__(
-        self, model: Model, tokenizer: Tokenizer, template_kwargs: Mapping[str, object] = {}, budget: int = 2048
+        self, model: Model, tokenizer: Tokenizer, template_kwargs: Mapping[str, object] = {}, budget: int | None = None
     ) -> None:
-        self.model, self.budget = model, budget
+        self.model, self.budget = model, Budget.on(model.device, budget)
         self.chat = ChatFormat(tokenizer, model, template_kwargs)
         self.context: int = context_length(model) or tokenizer.model_max_length
         self._encoder_decoder: bool = model.config.is_encoder_decoder
@@ -56,7 +58,7 @@ class LanguageModel:
     @torch.inference_mode()
     def score(self, replies: Sequence[Reply]) -> list[tuple[Reply, float | None]]:
         scorable = {reply: found for reply in replies if (found := self.continuation(reply)).tokens}
-        sums = log_probabilities(self.model, list(scorable.values()), self.budget).tolist()
+        sums = self.budget.run(partial(log_probabilities, self.model, list(scorable.values()))).tolist()
         means = {reply: total / len(found.tokens) for (reply, found), total in zip(scorable.items(), sums, strict=True)}
         return [(reply, means.get(reply)) for reply in replies]
 
@@ -99,8 +101,11 @@ class LanguageModel:
     def _decode(self, jobs: Mapping[int, Job], rule: DrawRule) -> Iterator[tuple[int, Tokens]]:
         fitted = {key: job._replace(limit=min(job.limit, self._room(job.prompt))) for key, job in jobs.items()}
         yield from ((key, ()) for key, job in fitted.items() if job.limit < 1)
-        possible = {key: job for key, job in fitted.items() if job.limit >= 1}
-        yield from decode(self.model, possible, rule, self.chat.stop_tokens, self.budget)
+        left = {key: job for key, job in fitted.items() if job.limit >= 1}
+        stops = self.chat.stop_tokens
+        for key, tokens in self.budget.stream(lambda budget: decode(self.model, dict(left), rule, stops, budget)):
+            yield key, tokens
+            del left[key]
 
     def _complete(self, jobs: Sequence[Job], rule: DrawRule) -> Iterator[tuple[int, Completion]]:
         for index, tokens in self._decode(dict(enumerate(jobs)), rule):
@@ -133,13 +138,16 @@ class LanguageModel:
         return [sorted(token for token in own if sum(token in other for other in found) == 1) for own in found]
 
     def _next_token_probabilities(self, prompts: Sequence[Tokens], tokens: Sequence[int]) -> Tensor:
+        return self.budget.run(partial(self._read_next_token, prompts, tokens))
+
+    def _read_next_token(self, prompts: Sequence[Tokens], tokens: Sequence[int], budget: int) -> Tensor:
         if not self._encoder_decoder:
             continuations = [Continuation(prompt, (token,)) for prompt in prompts for token in tokens]
-            return log_probabilities(self.model, continuations, self.budget).view(-1, len(tokens)).exp().cpu()
+            return log_probabilities(self.model, continuations, budget).view(-1, len(tokens)).exp().cpu()
         config, found = self.model.generation_config, torch.full((len(prompts), len(tokens)), math.nan)
         opening = [token for token in (config.decoder_start_token_id, config.forced_bos_token_id) if token is not None]
         encoded = [{"input_ids": prompt} for prompt in prompts]
-        for rows, batch in padded_batches(encoded, self.chat.tokenizer.pad_token_id, self.budget, self.model.device):
+        for rows, batch in padded_batches(encoded, self.chat.tokenizer.pad_token_id, budget, self.model.device):
             start = torch.tensor([opening] * len(rows), device=self.model.device)
             logits = self.model(**batch, decoder_input_ids=start, use_cache=False).logits[:, -1]
             found[rows] = logits.float().softmax(-1)[:, tokens].cpu()

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import psutil
 import torch
 import transformers
 from safetensors import SafetensorError
@@ -12,6 +11,7 @@ from transformers import AutoTokenizer
 from transformers.utils.hub import cached_file
 from transformers.utils.logging import set_tqdm_hook
 
+from rlaif_core.engines.devices import free_bytes, is_out_of_memory, pick_device, pick_dtype, release_memory
 from rlaif_core.engines.onednn import use_onednn
 from rlaif_core.engines.pinning import PinnedModel
 from rlaif_core.errors import InputError
@@ -23,23 +23,6 @@ Tokenizer = Any
 Kept = dict[str, Model]
 
 _KEPT_SHARE = 0.15  # of the free memory
-
-
-def pick_device(compute: ComputeSettings) -> torch.device:
-    if compute.device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=compute.device).device
-    except (RuntimeError, AssertionError) as error:  # torch asserts that it was built with CUDA
-        raise InputError(f"compute.device {compute.device!r} cannot be used ({error}). Try auto.") from None
-
-
-def pick_dtype(compute: ComputeSettings) -> torch.dtype:
-    if compute.dtype != "auto":
-        dtype: torch.dtype = getattr(torch, compute.dtype)
-        return dtype
-    on_gpu = pick_device(compute).type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if on_gpu else torch.float32
 
 
 def load_tokenizer(pinned: PinnedModel) -> Tokenizer:
@@ -63,10 +46,12 @@ def load_model(pinned: PinnedModel, compute: ComputeSettings, *, trainable_adapt
         base = load_model(pinned.base, compute)
         with _blaming(pinned):
             adapted = PeftModel.from_pretrained(
-                base, pinned.name, revision=pinned.hub_revision, is_trainable=trainable_adapter
+                base, pinned.name, revision=pinned.hub_revision, is_trainable=trainable_adapter, torch_device="cpu"
             )
         return adapted.eval()
 
+    if (device := pick_device(compute)).type != "cpu":
+        release_memory(device)
     kind = "SequenceClassification" if pinned.is_classifier else "Seq2SeqLM" if pinned.encoder_decoder else "CausalLM"
     with _blaming(pinned), _only_download_bars():
         model, report = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(
@@ -78,8 +63,16 @@ def load_model(pinned: PinnedModel, compute: ComputeSettings, *, trainable_adapt
         )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{pinned.name} lacks weights that would be left random, such as {missing[0]}.")
-    model.to(pick_device(compute)).eval().requires_grad_(False)
-    use_onednn(model)
+    try:
+        model.to(device)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InputError(
+            f"{pinned.name} takes {model.get_memory_footprint() / 1e9:.1f} GB in {model.dtype}, which {device} does "
+            "not have free. Use a smaller model or a larger device, or serve a judge from an endpoint."
+        ) from None
+    use_onednn(model.eval().requires_grad_(False))
     return model
 
 
@@ -92,7 +85,7 @@ def load_for_inference(pinned: PinnedModel, compute: ComputeSettings, kept: Kept
         model = model.merge_and_unload() if model.dtype == torch.float32 else model.get_base_model()
     if kept is not None and model.device.type == "cpu":
         held = sum(each.get_memory_footprint() for each in (model, *kept.values()))
-        if held < _KEPT_SHARE * psutil.virtual_memory().available:
+        if held < _KEPT_SHARE * free_bytes(model.device):
             kept[pinned.identity] = model
     return model
 

@@ -1,10 +1,12 @@
 """A sequence classifier on transformers."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Self
 
 import torch
 
+from rlaif_core.engines.budget import Budget
 from rlaif_core.engines.chat import ChatFormat
 from rlaif_core.engines.loading import Kept, Model, Tokenizer, context_length, load_for_inference, load_tokenizer
 from rlaif_core.engines.padding import Encoded, padded_batches
@@ -16,9 +18,9 @@ from rlaif_core.settings import ComputeSettings
 
 class SequenceClassifier:
     def __init__(
-        self, model: Model, tokenizer: Tokenizer, template_kwargs: Mapping[str, object] = {}, budget: int = 2048
+        self, model: Model, tokenizer: Tokenizer, template_kwargs: Mapping[str, object] = {}, budget: int | None = None
     ) -> None:
-        self._model, self._tokenizer, self._budget = model, tokenizer, budget
+        self._model, self._tokenizer, self._budget = model, tokenizer, Budget.on(model.device, budget)
         self._chat = ChatFormat(tokenizer, model, template_kwargs)
         self._context = min(tokenizer.model_max_length, context_length(model) or tokenizer.model_max_length)
         self.labels: Sequence[str] = [label for _, label in sorted(model.config.id2label.items())]
@@ -39,13 +41,14 @@ class SequenceClassifier:
     def fits(self, item: ClassifierInput) -> bool:
         return bool(len(self._encode(item)["input_ids"]) <= self._context)
 
-    @torch.inference_mode()
     def logits(self, items: Sequence[ClassifierInput]) -> list[list[float]]:
+        return self._budget.run(partial(self._logits, [self._encode(item) for item in items]))
+
+    @torch.inference_mode()
+    def _logits(self, items: Sequence[Encoded], budget: int) -> list[list[float]]:
         found = torch.empty(len(items), len(self.labels))
         pad = getattr(self._model.config, "pad_token_id", None)
-        for rows, batch in padded_batches(
-            [self._encode(item) for item in items], pad, self._budget, self._model.device
-        ):
+        for rows, batch in padded_batches(items, pad, budget, self._model.device):
             found[rows] = self._model(**batch).logits.float().cpu()
         return found.tolist()
 

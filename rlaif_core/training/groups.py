@@ -78,7 +78,8 @@ def merge(groups: Sequence[Group], budget: int) -> Iterator[Group]:
             merged, size = Group(), 0
         merged.pairs += group.pairs
         size += group.tokens
-    yield merged
+    if merged.pairs:
+        yield merged
 
 
 def _pieces(group: Group, budget: int) -> Iterator[Group]:

@@ -7,6 +7,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors import SafetensorError
 
+from rlaif_core.engines.devices import pick_dtype
 from rlaif_core.engines.language_model import LanguageModel
 from rlaif_core.engines.loading import Model, load_model, load_tokenizer
 from rlaif_core.engines.pinning import PinnedModel
@@ -18,6 +19,7 @@ from rlaif_core.settings import ComputeSettings, PolicySettings, TrainSettings
 class TrainablePolicy:
     weights: Model  # what is saved: peft's wrapper, or the whole model
     engine: LanguageModel
+    mixed_precision: bool = False  # float32 weights, with products in bfloat16
 
     @property
     def lora_rank(self) -> int:
@@ -54,7 +56,7 @@ def load_trainable(
         model = load_model(pinned, compute.model_copy(update={"dtype": "float32"}))
         weights = model = (model.merge_and_unload() if pinned.base else model).requires_grad_(True)
     engine = LanguageModel(model.eval(), load_tokenizer(pinned), policy.chat_template_kwargs, compute.token_budget)
-    return TrainablePolicy(weights, engine)
+    return TrainablePolicy(weights, engine, not train.lora_rank and pick_dtype(compute) == torch.bfloat16)
 
 
 def save_merged(adapter: PinnedModel, folder: Path) -> None:

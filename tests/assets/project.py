@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import dagster as dg
 import pandas as pd
@@ -37,6 +38,10 @@ def write_lines(path, rows):
 
 def truncate(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def losses(ended):
+    return pd.read_parquet(Path(ended.assets["dpo_checkpoint"]["path"], "history.parquet"))["loss"].tolist()
 
 
 def contents(folder):

@@ -3,14 +3,13 @@ import signal
 from pathlib import Path
 
 import dagster as dg
-import pandas as pd
 import pytest
 
 from rlaif_assets import training
 from rlaif_core.engines import local_judge
 from rlaif_core.errors import RlaifError
 from rlaif_core.training.trainer import Trainer
-from tests.assets.project import truncate, wait
+from tests.assets.project import losses, truncate, wait
 
 SIGNALLED = Path(__file__).with_name("signalled.py")
 COMMAND = "from rlaif_assets.cli.app import main; main()"
@@ -72,10 +71,6 @@ def stop_training(project, monkeypatch, steps):
         patch.setattr(training, "SAVE_SECONDS", 0)
         patch.setattr(training, "MAX_SAVING_SHARE", float("inf"))
         assert project.run().refused(1, "The power failed")
-
-
-def losses(ended):
-    return pd.read_parquet(Path(ended.assets["dpo_checkpoint"]["path"], "history.parquet"))["loss"].tolist()
 
 
 @pytest.mark.parametrize("rank", [0, 4])

@@ -148,12 +148,15 @@ def test_pairs_spares_an_export_that_the_user_has_filtered(project, name):
     assert project.rlaif(*command).refused(2, name, "edited") and file.read_text() == kept
 
 
-def test_running_out_of_memory_in_training_gets_a_remedy(project, monkeypatch):
+@pytest.mark.parametrize(
+    ("owner", "method", "remedy"), [(Trainer, "backward", "train.max_length"), (torch.optim.AdamW, "step", "use LoRA")]
+)
+def test_running_out_of_memory_in_training_gets_a_remedy(project, monkeypatch, owner, method, remedy):
     def fail(*_):
         raise torch.OutOfMemoryError("out of memory")
 
-    monkeypatch.setattr(Trainer, "backward", fail)
-    assert project.run().refused(1, "out of memory", "compute.token_budget")
+    monkeypatch.setattr(owner, method, fail)
+    assert project.run().refused(1, "memory", remedy)
 
 
 def test_the_card_gives_the_rank_of_a_continued_adapter(project):

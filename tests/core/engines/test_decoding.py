@@ -62,7 +62,7 @@ def test_batches_are_split_to_fit_the_budget_and_give_the_same_replies(monkeypat
     model, jobs, rows = build("llama"), [Job(PROMPTS[2], seed, 6) for seed in range(7)], []
     together = replies(model, jobs, SAMPLING, stops=frozenset())
     # A token's keys and values: 2 layers of 2 heads of 8 floats, twice. 16 tokens hold the prompt and two replies.
-    monkeypatch.setattr(decoding, "_CACHE_BYTES_PER_BUDGET_TOKEN", 2 * 2 * 8 * 4 * 2)
+    monkeypatch.setattr(decoding, "BYTES_PER_TOKEN", 2 * 2 * 8 * 4 * 2)
     model.get_input_embeddings().register_forward_pre_hook(lambda _module, inputs: rows.append(len(inputs[0])))
     assert replies(model, jobs, SAMPLING, stops=frozenset(), budget=16) == together
     assert max(rows) == 2

@@ -7,6 +7,7 @@ from rlaif_core.messages import as_dicts, as_messages
 from rlaif_core.settings import ComputeSettings, PolicySettings, TrainSettings
 from rlaif_core.training.groups import group_by_prompt
 from rlaif_core.training.policy import load_trainable
+from rlaif_core.training.team import Team
 from rlaif_core.training.trainer import Trainer
 
 PAIRS = [
@@ -25,14 +26,14 @@ def preferences(pairs=PAIRS, **columns):
 
 
 class Run:
-    def __init__(self, folder, table=None, *, seed=0, dtype="auto", budget=2048, **train):
+    def __init__(self, folder, table=None, *, seed=0, device="cpu", dtype="auto", budget=2048, **train):
         settings = TrainSettings(**{"learning_rate": 3e-3, "lora_rank": 4} | train)
-        compute = ComputeSettings(device="cpu", dtype=dtype)
+        compute = ComputeSettings(device=device, dtype=dtype, token_budget=budget)
         self.policy = load_trainable(pin(str(folder)), PolicySettings(model=str(folder)), settings, compute, seed)
         self.model, table = self.policy.engine.model, preferences() if table is None else table
         self.groups, self.skipped = group_by_prompt(table, self.policy.engine.continuation)
         self.replies = [reply for group in self.groups for reply in group.replies]
-        self.trainer = Trainer(self.model, self.groups, settings, seed=seed, budget=budget)
+        self.trainer = Trainer(self.policy, self.groups, settings, seed, Team())
 
     def train(self):
         list(self.trainer.score_reference())

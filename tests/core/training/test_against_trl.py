@@ -22,8 +22,8 @@ def trl_trainer(model, dataset, folder, reference=None, tokenizer=None, **option
 def test_loss_and_gradients_equal_trls_once_the_policy_has_left_its_reference(tiny_policy, tmp_path, rank):
     run = Run(tiny_policy, lora_rank=rank, beta=0.2, learning_rate=3e-3 if rank else 2e-4, epochs=2).train()
     run.policy.save(tmp_path / "moved")
-    ((group,), _) = run.trainer.steps
-    losses, _ = run.trainer.backward(group)
+    step, _ = run.trainer.steps
+    losses = torch.tensor(run.trainer.backward(step, 2048))[:, 0]
     assert 0.1 < losses.mean() < 0.6
 
     model, reference = (AutoModelForCausalLM.from_pretrained(tiny_policy) for _ in range(2))
@@ -35,6 +35,7 @@ def test_loss_and_gradients_equal_trls_once_the_policy_has_left_its_reference(ti
     trl = trl_trainer(model, rows, tmp_path, reference, beta=0.2)
     ids = [
         {"prompt_ids": [*p.chosen.context], "chosen_ids": [*p.chosen.tokens], "rejected_ids": [*p.rejected.tokens]}
+        for group in step
         for p in group.pairs
     ]
     loss = trl.compute_loss(trl.model, trl.data_collator(ids))

@@ -16,8 +16,7 @@ LN_2 = pytest.approx(math.log(2), abs=1e-6)
 def first_gradients(folder, table, **options):
     run = Run(folder, table, **options)
     list(run.trainer.score_reference())
-    for group in run.trainer.steps[0]:
-        run.trainer.backward(group)
+    run.trainer.backward(run.trainer.steps[0], run.policy.engine.budget.tokens)
     return torch.cat([gradient.flatten() for gradient in run.gradients().values()])
 
 
