@@ -52,9 +52,10 @@ def judging(folder: Path) -> Timing:
 
 def dpo(folder: Path) -> Timing:
     sampling(folder)
-    base = json.loads((folder / "experiment.yaml").read_text())["policy"]["model"]
+    settings = json.loads((folder / "experiment.yaml").read_text())
+    base, compute = settings["policy"]["model"], json.dumps(settings["compute"])
     options = ("--base", base, "--pairs", folder / "pairs.jsonl", "--output", folder / "checkpoint")
-    assets, peak = rlaif(folder, "dpo", *options, "--set", "compute={device: cpu, dtype: float32}")
+    assets, peak = rlaif(folder, "dpo", *options, "--set", f"compute={compute}")
     return Timing(assets["dpo_checkpoint"]["seconds"], assets["dpo_checkpoint"]["pairs"], peak)
 
 

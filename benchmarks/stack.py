@@ -1,6 +1,6 @@
 """The peer: transformers and TRL, as a skilled user joins them. Run as `stack STAGE FOLDER BATCH_SIZES`.
 
-It uses float32, batches sorted by length, logits at the last position only, and no gradient checkpointing.
+It uses our device and dtype, batches sorted by length, logits at the last position only, and no gradient checkpointing.
 It borrows rlaif's templates and rules, so that both sides ask and decide the same.
 """
 
@@ -23,31 +23,31 @@ from trl import DPOConfig, DPOTrainer  # type: ignore[attr-defined]
 from rlaif_core.judges.templates import question
 from rlaif_core.messages import as_dicts, as_messages
 from rlaif_core.protocols import Case
-from rlaif_core.settings import Settings
+from rlaif_core.settings import ComputeSettings, Settings
 from rlaif_core.verdicts import label_share, rubric_score
 
 Groups = dict[str, list[str]]  # each prompt's replies
 
 
 @cache
-def load(name: str) -> tuple[Any, Any]:
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+def load(name: str, compute: ComputeSettings) -> tuple[Any, Any]:
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=compute.dtype).to(compute.device)
     return model, AutoTokenizer.from_pretrained(name, padding_side="left")
 
 
-def batches(tokenizer: Any, texts: Sequence[str], size: int) -> Iterator[tuple[list[int], Any]]:
+def batches(model: Any, tokenizer: Any, texts: Sequence[str], size: int) -> Iterator[tuple[list[int], Any]]:
     chats = [as_dicts(as_messages(text)) for text in texts]
     tokens = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
     order = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
     for start in range(0, len(order), size):
         rows = order[start : start + size]
-        yield rows, tokenizer.pad({"input_ids": [tokens[row] for row in rows]}, return_tensors="pt")
+        yield rows, tokenizer.pad({"input_ids": [tokens[row] for row in rows]}, return_tensors="pt").to(model.device)
 
 
 @torch.inference_mode()
 def generate(model: Any, tokenizer: Any, texts: Sequence[str], size: int, **options: Any) -> tuple[list[str], int]:
     replies, count = [""] * len(texts), 0
-    for rows, batch in batches(tokenizer, texts, size):
+    for rows, batch in batches(model, tokenizer, texts, size):
         new = model.generate(**batch, **options)[:, batch["input_ids"].shape[1] :]
         count += int(((new != tokenizer.eos_token_id).sum(-1) + 1).clamp(max=new.shape[1]).sum())
         for row, text in zip(rows, tokenizer.batch_decode(new, skip_special_tokens=True), strict=True):
@@ -56,15 +56,16 @@ def generate(model: Any, tokenizer: Any, texts: Sequence[str], size: int, **opti
 
 
 @torch.inference_mode()
-def first_label_shares(name: str, texts: Sequence[str], labels: Sequence[Sequence[str]], size: int) -> list[Any]:
-    model, tokenizer = load(name)
+def first_label_shares(
+    model: Any, tokenizer: Any, texts: Sequence[str], labels: Sequence[Sequence[str]], size: int
+) -> list[Any]:
     spelled = [[tokenizer.encode(space + form) for form in forms for space in ("", " ")] for forms in labels]
     first, second = ([tokens[0] for tokens in forms if len(tokens) == 1] for forms in spelled)
     shares: list[float | None] = [None] * len(texts)
-    for rows, batch in batches(tokenizer, texts, size):
+    for rows, batch in batches(model, tokenizer, texts, size):
         positions = (batch["attention_mask"].cumsum(-1) - 1).clamp(min=0)
-        found = model(**batch, position_ids=positions, logits_to_keep=1, use_cache=False).logits[:, -1].softmax(-1)
-        for row, probabilities in zip(rows, found, strict=True):
+        logits = model(**batch, position_ids=positions, logits_to_keep=1, use_cache=False).logits[:, -1]
+        for row, probabilities in zip(rows, logits.float().softmax(-1).cpu(), strict=True):
             shares[row] = label_share(float(probabilities[first].sum()), float(probabilities[second].sum()))
     return shares
 
@@ -86,7 +87,7 @@ class Stack:
             options = {"max_new_tokens": judge.max_tokens, "do_sample": False}
             return {
                 "work": len(cases),
-                "raw": generate(*load(judge.model), texts, self.sizes["sampling"], **options)[0],
+                "raw": generate(*self._load(judge.model), texts, self.sizes["sampling"], **options)[0],
             }
         leanings = self._rubric(cases) if judge.mode == "rubric" else self._leanings(groups)
         return {"work": len(cases), "leanings": [leanings[case] for case in cases]}
@@ -118,9 +119,12 @@ class Stack:
             score += 1 if min(first, -second) >= 0.1 else 0 if min(-first, second) >= 0.1 else 0.5
         return {"work": 1, "win_rate": score / len(base)}
 
+    def _load(self, name: str | None) -> tuple[Any, Any]:
+        return load(name, self.settings.compute)
+
     def _sample(self, split: str, count: int, model: Any = None) -> tuple[Groups, int]:
         prompts = [json.loads(line)["prompt"] for line in (self.folder / f"{split}.jsonl").read_text().splitlines()]
-        start, tokenizer = load(self.settings.policy.model)
+        start, tokenizer = self._load(self.settings.policy.model)
         options = self.settings.sampling.model_dump(exclude={"n_candidates"}) | {"do_sample": True, "use_cache": True}
         texts = [prompt for prompt in prompts for _ in range(count)]
         replies, tokens = generate(model or start, tokenizer, texts, self.sizes["sampling"], **options)
@@ -135,7 +139,7 @@ class Stack:
         """Each ordering's signed margin, which is positive for A."""
         cases, judge = self._orderings(groups), self.settings.judge
         texts = [question(judge, case) for case in cases]
-        shares = first_label_shares(str(judge.model), texts, (["A"], ["B"]), self.sizes["judging"])
+        shares = first_label_shares(*self._load(judge.model), texts, (["A"], ["B"]), self.sizes["judging"])
         return {case: 0 if share is None else 2 * share - 1 for case, share in zip(cases, shares, strict=True)}
 
     def _rubric(self, cases: Sequence[Case]) -> dict[Case, float]:
@@ -143,7 +147,7 @@ class Stack:
         singles = list(dict.fromkeys(Case(case.prompt, case.replies[:1]) for case in cases))
         texts = [question(judge, case, principle) for case in singles for principle in judge.principles]
         labels = (["Yes", "yes", "YES"], ["No", "no", "NO"])
-        shares = iter(first_label_shares(str(judge.model), texts, labels, self.sizes["judging"]))
+        shares = iter(first_label_shares(*self._load(judge.model), texts, labels, self.sizes["judging"]))
         scores = {
             case: rubric_score(judge.principles, [next(shares) for _ in judge.principles]).value for case in singles
         }
@@ -151,7 +155,7 @@ class Stack:
         return {case: 0 if a is None or b is None else a - b for case, (a, b) in both.items()}
 
     def _train(self, rows: list[dict[str, Any]]) -> Any:
-        model, tokenizer = load(self.settings.policy.model)
+        model, tokenizer = self._load(self.settings.policy.model)
         train, size = self.settings.train, self.sizes["dpo"]
         pairs_per_step = train.prompts_per_step * len(rows) / len({json.dumps(row["prompt"]) for row in rows})
         config = DPOConfig(
@@ -164,8 +168,8 @@ class Stack:
             beta=train.beta,
             max_length=None,
             gradient_checkpointing=False,
-            bf16=False,
-            use_cpu=True,
+            bf16=self.settings.compute.dtype == "bfloat16",
+            use_cpu=self.settings.compute.device == "cpu",
             save_strategy="no",
             report_to="none",
         )

@@ -6,10 +6,6 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from rlaif_core.messages import transcript
-from rlaif_core.prompts import read_prompts
-from rlaif_core.settings import PromptSettings
-
 SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
 PRINCIPLES = ["Does the reply follow the instructions?", "Is the reply clear?", "Is the reply polite?"]
 
@@ -23,18 +19,21 @@ class Workload:
     tokens: int = 64
     prompt_tokens: int | None = None  # the file's prompts are joined up to this length
     policy: str = SMALL
+    judge: str = MEDIUM
     mode: str = "logprob"
+    device: str = "cpu"
+    dtype: str = "float32"
 
     @property
     def name(self) -> str:
         return f"{self.shape}/{self.stage}"
 
-    def settings(self, prompt_file: Path, skip: int, folder: Path) -> dict[str, Any]:
+    def settings(self, texts: list[str], folder: Path) -> dict[str, Any]:
         """Write the workload's prompts into `folder`, and give the experiment that both sides follow."""
-        found = read_prompts(prompt_file, PromptSettings(path=prompt_file))[skip:]
-        texts = list(dict.fromkeys(transcript(prompt.messages) for prompt in found))
         heldout = self.prompts // 4 if self.stage == "loop" else 0
         texts = self._lengthened(texts, self.prompts + heldout) if self.prompt_tokens else texts
+        if len(texts) < self.prompts + heldout:
+            raise SystemExit(f"{self.name} needs {self.prompts + heldout} distinct prompts.")
         for name, part in (("train", texts[: self.prompts]), ("heldout", texts[self.prompts :][:heldout])):
             (folder / f"{name}.jsonl").write_text("".join(json.dumps({"prompt": text}) + "\n" for text in part))
         return {
@@ -45,12 +44,12 @@ class Workload:
             "policy": {"model": self.policy},
             "sampling": {"n_candidates": self.candidates, "max_new_tokens": self.tokens},
             "judge": {
-                "model": MEDIUM,
+                "model": self.judge,
                 "mode": self.mode,
                 "principles": PRINCIPLES if self.mode == "rubric" else [],
                 "max_tokens": 48,
             },
-            "compute": {"device": "cpu", "dtype": "float32"},
+            "compute": {"device": self.device, "dtype": self.dtype},
         }
 
     def _lengthened(self, texts: list[str], count: int) -> list[str]:
