@@ -1,4 +1,4 @@
-# make demo, or: rlaif run experiments/quickstart.yaml
+# rlaif run experiments/quickstart.yaml
 #
 # Teach a 135M model to answer unhappy customers by written principles. The prompts are model-written.
 # To try other settings without spending the held-out prompts: --set prompts.heldout=prompts/support_tuning.jsonl

@@ -32,6 +32,26 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object in place of 
 
 
 @app.command()
+def init(
+    folder: Annotated[Path, Argument(help="The project's folder.", show_default=False)], as_json: Json = False
+) -> None:
+    """Write a new project, with two experiments that run as they are."""
+    with reporting(as_json):
+        from rlaif_assets.starter import write_project
+
+        write_project(folder)
+    if as_json:
+        print_json({"path": str(folder.absolute())})
+    else:
+        say(
+            f"The project is in {folder.absolute()}. In that folder:\n"
+            "  rlaif run experiments/smoke.yaml       tries the set-up, in about a minute\n"
+            "  rlaif run experiments/quickstart.yaml  improves a small model, in a few\n"
+            "  rlaif ui                               shows both in Dagster"
+        )
+
+
+@app.command()
 def run(
     file: File,
     until: Annotated[str | None, Option(metavar="ASSET", help="Stop after this asset.")] = None,
