@@ -1,18 +1,16 @@
-"""A run's models: pinned once, checked for their role, and wrapped so that their answers are stored.
-
-The engines are imported only when an answer is missing, which keeps torch out of every other run.
-"""
+"""A run's models: pinned once, checked for their role, and wrapped so that their answers are stored."""
 
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from rlaif_assets import clock
+from rlaif_assets.cluster.workers import Workers
+from rlaif_assets.loaders import Loaders, unchanged
 from rlaif_assets.servers import Served, Servers, served_identity, served_recipe
-from rlaif_assets.shards import Stored
+from rlaif_assets.shards import Load, Spread, Stored, in_turn
 from rlaif_assets.store.rows import Rows
 from rlaif_assets.store.store import Store
 from rlaif_core.digests import digest
@@ -20,13 +18,10 @@ from rlaif_core.engines.pinning import PinnedModel, pin
 from rlaif_core.errors import InputError, RlaifError
 from rlaif_core.judges.classifier_kinds import classifier_kind
 from rlaif_core.judges.templates import check_template, template_of
-from rlaif_core.protocols import Case, Completion, Draw, Judge, Reply
+from rlaif_core.protocols import Case, Completion, Draw, Reply
 from rlaif_core.served.cost import calls_per_case
 from rlaif_core.settings import JudgeSettings, Settings
 from rlaif_core.verdicts import Score, Verdict
-
-if TYPE_CHECKING:
-    from rlaif_core.engines.language_model import LanguageModel
 
 # Raise one when a change to the code changes that engine's answers.
 SAMPLER_VERSION = SCORER_VERSION = JUDGE_VERSION = 1
@@ -37,8 +32,10 @@ class Models:
         self._settings, self._store = settings, store
         self.pin = cache(partial(pin, hash_file=store.hash_file))
         self.row_files: set[str] = set()
-        self._kept: dict[str, Any] = {}
-        self.servers = Servers()
+        self.servers, self.workers = Servers(), Workers(settings.compute)
+        on_ray = bool(settings.compute.ray)
+        self._loaders = Loaders(settings.compute) if on_ray else Loaders(settings.compute, store.hash_file, kept={})
+        self._spread: Spread[Any, Any] = self.workers.spread if on_ray else in_turn
         self._calls: Counter[str] = Counter()
 
     @property
@@ -58,11 +55,7 @@ class Models:
         return pinned
 
     def unchanged(self, pinned: PinnedModel) -> PinnedModel:
-        """A model may be loaded hours after it was pinned, and new weights must not answer under the old key."""
-        for model in (pinned, pinned.base):
-            if model and model.is_folder and pin(model.name, None, self._store.hash_file).revision != model.revision:
-                raise InputError(f"The model in {model.name} changed during the run. Run again.")
-        return pinned
+        return unchanged(pinned, self._store.hash_file)
 
     def policy_recipe(self, pinned: PinnedModel) -> dict[str, Any]:
         """What decides a policy's next-token probabilities."""
@@ -115,33 +108,32 @@ class Models:
         self, pinned: PinnedModel, whose: str
     ) -> tuple[Stored[Draw, Completion], Stored[Reply, float | None]]:
         """A sampler and a scorer that share one loaded model."""
-        load = cache(partial(self._language_model, pinned))
+        settings = self._settings
+        load: Load[Any, Any] = partial(
+            self._loaders.policy, pinned, settings.policy.chat_template_kwargs, settings.sampling
+        )
+        if not settings.compute.ray:  # a worker keeps its own
+            load = cache(load)
         return (
             Stored(
                 f"Sampling {whose}",
                 self._rows("replies", self.sampler_recipe(pinned)),
-                lambda: partial(load().sample, settings=self._settings.sampling),
+                load,
                 TypeAdapter(Completion),
                 shard_size=128,
+                spread=self._spread,
             ),
             Stored(
                 "Scoring held-out pairs",
                 self._rows("scores", self.policy_recipe(pinned) | {"scorer_version": SCORER_VERSION}),
-                lambda: load().score,
+                load,
                 TypeAdapter(float | None),
                 shard_size=16,
+                spread=self._spread,
             ),
         )
 
     def judge(self, judge: JudgeSettings) -> Stored[Case, Verdict | Score]:
-        def load() -> Judge:
-            if judge.endpoint:
-                return self.servers.judge(judge)
-            with clock.paused():
-                from rlaif_core.engines.local_judge import load_judge
-
-            return load_judge(self.unchanged(self.judge_model(judge)), judge, self._settings.compute, self._kept)
-
         def approve(cases: Sequence[Case]) -> None:
             self._calls[rows.path.name] += len(cases) * calls_per_case(judge)
             if judge.max_calls is not None and (calls := self._calls[rows.path.name]) > judge.max_calls:
@@ -151,17 +143,11 @@ class Models:
                 )
 
         rows = self._rows("served-verdicts" if judge.endpoint else "verdicts", self.judge_recipe(judge))
-        size = None if judge.endpoint else 64 if judge.mode == "json" else 12
-        return Stored("Judging", rows, load, TypeAdapter(Verdict | Score), size, approve)
-
-    def _language_model(self, pinned: PinnedModel) -> "LanguageModel":
-        with clock.paused():
-            from rlaif_core.engines.language_model import LanguageModel
-
-        settings = self._settings
-        return LanguageModel.load(
-            self.unchanged(pinned), settings.compute, settings.policy.chat_template_kwargs, self._kept
-        )
+        codec: TypeAdapter[Verdict | Score] = TypeAdapter(Verdict | Score)
+        if judge.endpoint:
+            return Stored("Judging", rows, partial(self.servers.judge, judge), codec, None, approve)
+        load = partial(self._loaders.judge, self.judge_model(judge), judge)
+        return Stored("Judging", rows, load, codec, 64 if judge.mode == "json" else 12, approve, spread=self._spread)
 
     def _rows(self, kind: str, recipe: dict[str, Any]) -> Rows:
         rows = self._store.rows(f"{kind}-{digest(recipe)}")

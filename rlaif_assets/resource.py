@@ -1,7 +1,7 @@
 """The one Dagster resource: it opens a run's experiments, with the overrides of its run config."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
 
@@ -36,7 +36,7 @@ def _runs(fixed: Sequence[str]) -> dg.ResourceDefinition:
                 store = Store(store_folder)
                 stack.enter_context(store.running(context.run.run_id))  # type: ignore[union-attr]
                 close_killed_runs(context.instance, store)  # type: ignore[arg-type]
-                return Run(experiment, store, overrides)
+                return stack.enter_context(closing(Run(experiment, store, overrides)))
 
             yield open_run
 

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -77,6 +77,7 @@ class Run:
         return self.models.pin(str(self.result(checkpoint).folder)) if checkpoint else self.models.policy
 
     def materialize(self, stage: Stage) -> Outcome:
+        self.models.workers.check()
         address = self.address(stage)
         if self.experiment.file:
             self.store.note_use(self.experiment.file, stage.label.replace("/", "."), address)
@@ -91,10 +92,16 @@ class Run:
         served = settings.policy.endpoint or settings.judge.endpoint or settings.evaluation_judge.endpoint
         return self.models.servers.take_usage() if served else {}
 
+    def close(self) -> None:
+        self.models.workers.close()
+
     def _build(self, stage: Stage, address: str) -> tuple[Result, int]:
         folder = self.store.folder(address)
         self.models.row_files.clear()
-        built = stage.build(self, results.new_draft(folder))
+        try:
+            built = stage.build(self, results.new_draft(folder))
+        finally:
+            self.models.workers.free()
         libraries = {library: version(library) for library in _LIBRARIES}
         manifest = Manifest(
             inputs={upstream.label: self.result(upstream).address for upstream in stage.inputs},
@@ -112,5 +119,5 @@ class Run:
 def opened(experiment: Experiment, overrides: Sequence[str]) -> Iterator[Run]:
     """An experiment's stored results, for a command outside Dagster. `rlaif clean` leaves the store alone meanwhile."""
     store = Store(locations.store_folder())
-    with store.running(uuid.uuid4().hex):
-        yield Run(experiment, store, overrides)
+    with store.running(uuid.uuid4().hex), closing(Run(experiment, store, overrides)) as run:
+        yield run

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from typing import Generic, TypeVar
 
@@ -19,8 +20,19 @@ from rlaif_core.protocols import Case, Draw, Reply
 Request = TypeVar("Request", Draw, Case, Reply)
 Answer = TypeVar("Answer")
 
+Engine = Callable[[Sequence[Request]], Iterable[tuple[Request, Answer]]]
+Load = Callable[[], Engine[Request, Answer]]  # for workers, it must pickle, and should be small
+Work = Callable[[], Iterable[tuple[Request, Answer]]]  # gives one shard's answers, or raises its failure
+Spread = Callable[[Load[Request, Answer], Sequence[Sequence[Request]]], Iterable[Work[Request, Answer]]]
+
 COMMIT_SECONDS, SHARD_COMMIT_SECONDS, PAID_COMMIT_SECONDS = 20, 1, 0.01
 MAX_FAILURES_IN_A_ROW = 3
+
+
+def in_turn(load: Load[Request, Answer], shards: Sequence[Sequence[Request]]) -> list[Work[Request, Answer]]:
+    """In this process."""
+    engine = load()
+    return [partial(engine, shard) for shard in shards]
 
 
 @dataclass
@@ -29,11 +41,12 @@ class Stored(Generic[Request, Answer]):
 
     label: str
     rows: Rows
-    load: Callable[[], Callable[[Sequence[Request]], Iterable[tuple[Request, Answer]]]]
+    load: Load[Request, Answer]
     codec: TypeAdapter[Answer]
     shard_size: int | None  # None for a server, which takes all the requests at once and whose answers cost money
     approve: Callable[[Sequence[Request]], None] = lambda missing: None  # raises if they must not be computed
     lasting: Callable[[Answer], bool] = lambda answer: True  # any other answer is asked for again by the next run
+    spread: Spread[Request, Answer] = in_turn
     computed: set[Request] = field(default_factory=set)
 
     def __call__(self, requests: Sequence[Request]) -> list[tuple[Request, Answer]]:
@@ -50,12 +63,12 @@ class Stored(Generic[Request, Answer]):
 
     def _compute(self, missing: list[Request], report: Callable[[float], None]) -> dict[Request, Answer]:
         """A failed shard does not stop the others, so that the next run has only that one to do."""
-        engine, failure, in_a_row = self.load(), None, 0
+        shards, failure, in_a_row = list(_shards(missing, self.shard_size or len(missing))), None, 0
         answers: dict[Request, Answer] = {}
         with _Commits(self.rows, COMMIT_SECONDS if self.shard_size else PAID_COMMIT_SECONDS) as commits:
-            for shard in _shards(missing, self.shard_size or len(missing)):
+            for work in self.spread(self.load, shards):
                 try:
-                    for request, answer in engine(shard):
+                    for request, answer in work():
                         answers[request] = answer
                         if self.lasting(answer):
                             commits.add(_key(request), self.codec.dump_json(answer).decode())

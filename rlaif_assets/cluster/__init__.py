@@ -1,0 +1,1 @@
+"""Sampling, scoring and judging on Ray, which is an optional dependency."""
