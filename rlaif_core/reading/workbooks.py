@@ -27,7 +27,7 @@ def workbook_rows(file: BinaryIO, name: str, known: Collection[str]) -> Placed:
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         }
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, RuntimeError) as error:  # the last for a zip that zipfile cannot open
         raise InputError(f"Cannot read {name} as a workbook: {error}. Save it as .xlsx, with no password.") from None
     headers = {sheet: header for sheet, lines in sheets.items() if (header := find_header(lines[:TOP], known))}
     if len(headers) > 1:
