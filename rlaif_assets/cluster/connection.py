@@ -16,7 +16,7 @@ from ray._private.node import Node
 
 import rlaif_assets
 import rlaif_core
-from rlaif_assets.cluster.sweeper import sweeping
+from rlaif_assets.cluster.sweeper import start_sweeper
 from rlaif_core.errors import InputError, RlaifError
 
 REACH_SECONDS = 10
@@ -33,10 +33,13 @@ def connect(address: str) -> None:
     disconnect()
     if ray.is_initialized():
         raise RlaifError("Other code has connected this process to Ray. Run the experiment in a process of its own.")
-    if address == "local":
-        _start()
-    else:
-        _join(address)
+    try:
+        if address == "local":
+            _start()
+        else:
+            _join(address)
+    finally:  # a start may be cut short halfway
+        _closing.callback(ray.shutdown, wait_for_processes=True)
     _address = address
 
 
@@ -59,7 +62,8 @@ def _start() -> None:
             _init("local", include_dashboard=False, resources={"TPU": 0}, object_store_memory=2**28)
     except (OSError, RuntimeError, ValueError) as error:
         raise RlaifError(f"Ray did not start: {gist(error)}. To work without it, remove compute.ray.") from error
-    _closing.enter_context(sweeping())
+    finally:
+        _closing.enter_context(start_sweeper())
 
 
 def _join(address: str) -> None:
@@ -81,7 +85,6 @@ def _init(address: str, **options: Any) -> None:
     # Ray would find this machine's address by way of a public one and listen there, and under `uv run` it would
     # copy the working folder, store and all, to each worker.
     with patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False), _same_sigterm():
-        _closing.callback(ray.shutdown, wait_for_processes=True)  # also after a start that fails halfway
         ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL, **options)
 
 

@@ -1,24 +1,17 @@
-"""Kill the processes that Ray leaves when this one is killed. Its agents would call their dead head for a minute."""
+"""Kill the agents that Ray leaves when it is cut short. They would go on calling their dead head for a minute."""
 
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import psutil
 
 
-@contextmanager
-def sweeping() -> Iterator[None]:
-    """Enter once Ray runs. If this process dies within the block, the raylet's present children end too."""
+def start_sweeper() -> "subprocess.Popen[bytes]":
+    """Ends this process's raylet and the raylet's children when its `with` block ends, or when this process dies."""
     raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
-    agents = [str(agent.pid) for raylet in raylets for agent in raylet.children()]
-    command = [sys.executable, "-P", __file__, *agents]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as sweeper:
-        try:
-            yield
-        finally:
-            sweeper.kill()
+    ids = [str(process.pid) for raylet in raylets for process in (raylet, *raylet.children())]
+    return subprocess.Popen([sys.executable, "-P", __file__, *ids], stdin=subprocess.PIPE, start_new_session=True)
 
 
 if __name__ == "__main__":
@@ -26,4 +19,5 @@ if __name__ == "__main__":
     sys.stdin.read()  # nothing is written, and the pipe closes when its writer ends
     for process in left:
         with suppress(psutil.NoSuchProcess):  # also raised if another process has its id by now
-            process.kill()
+            for each in (*process.children(), process):
+                each.kill()

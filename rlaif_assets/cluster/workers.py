@@ -30,7 +30,8 @@ class Workers:
                 "compute.ray needs Ray, which is not installed. In rlaif's checkout, run `pip install -e '.[ray]'`, "
                 "or remove compute.ray."
             )
-        if not re.fullmatch(r"local|([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", address):
+        head = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", address)
+        if address != "local" and not (head and int(head[1]) < 2**16):
             raise InputError(
                 f"compute.ray must be local, or the HOST:PORT of a cluster's head such as head:6379, not {address!r}."
             )

@@ -184,7 +184,11 @@ def test_an_address_where_nothing_listens_is_refused(project):
 
 @pytest.mark.parametrize(
     ("override", "words"),
-    [("compute.ray=auto", "HOST:PORT"), ("compute.ray=127.0.0.1", "HOST:PORT"), ("compute.device=cuda:1", "VISIBLE")],
+    [
+        ("compute.ray=auto", "HOST:PORT"),
+        ("compute.ray=127.0.0.1:99999", "HOST:PORT"),
+        ("compute.device=cuda:1", "VISIBLE"),
+    ],
 )
 def test_settings_that_ray_cannot_honour_are_refused_before_any_work(project, override, words):
     ended = project.run(*ON_RAY, override)
