@@ -8,13 +8,11 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import patch
 
 from benchmarks.processes import run_python
-from rlaif_assets.models import Models
+from rlaif_assets.loaders import Loaders
 from rlaif_assets.standalone import make_pairs
-from rlaif_core.engines import local_judge
 from rlaif_core.protocols import Case, Completion, Draw
 from rlaif_core.verdicts import Verdict, verdict_from_labels
 
@@ -25,7 +23,7 @@ def text(seed: int, characters: int) -> str:
     return random.Random(seed).randbytes(characters // 2).hex()
 
 
-def sample(draws: Sequence[Draw], settings: object) -> Iterator[tuple[Draw, Completion]]:
+def sample(draws: Sequence[Draw]) -> Iterator[tuple[Draw, Completion]]:
     for draw in draws:
         reply = text(draw.seed, 256)
         yield draw, Completion(reply, reply, "stop", 64)
@@ -50,8 +48,8 @@ def measure(prompts: int) -> dict[str, float]:
         }
         started = time.perf_counter()
         with (
-            patch.object(Models, "_language_model", return_value=SimpleNamespace(sample=sample)),
-            patch.object(local_judge, "load_judge", return_value=judge),
+            patch.object(Loaders, "policy", return_value=sample),
+            patch.object(Loaders, "judge", return_value=judge),
         ):
             report = make_pairs(values, folder / "out.jsonl", (), dry_run=False)
         if report.error:

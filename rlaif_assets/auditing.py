@@ -20,7 +20,7 @@ def audit_judge(run: Run, pairs: Path, *, dry_run: bool) -> dict[str, Any]:
     if dry_run:
         return plan_judging(run, settings, labelled_orderings(preferences, pointwise=settings.pointwise)).figures()
     found = audit(preferences, run.models.judge(settings), pointwise=settings.pointwise)
-    judge = run.models.describe_judge(settings, "judge") | {"mode": settings.mode}
+    judge = run.models.describe_judge(settings, "judge") | {"mode": settings.how}
     return asdict(found) | judge | run.take_usage() | ({"error": found.conclusion} if found.accuracy is None else {})
 
 

@@ -84,13 +84,13 @@ def _needed(store: Store) -> tuple[set[str], set[str]]:
 def _addresses(run: Run) -> Iterator[str]:
     """Opening an engine notes its rows in `run.models`, which covers those of an unfinished stage."""
     models, judges = run.models, (run.settings.training_judge, run.settings.evaluation_judge)
-    local = [models.judge_model(judge) for judge in judges if not judge.endpoint]
+    local = [models.judge_model(judge) for judge in judges if judge.is_local]
     for judge in judges:
         models.judge(judge)
-    if served := run.settings.policy.endpoint:
+    if elsewhere := run.settings.policy.samples_elsewhere:
         models.sampler(None, "")
     stages = pipeline(until="resolved_pairs")
-    with suppress(*[InputError] * bool(served)):  # a served policy need have no weights here, and then nothing trains
+    with suppress(*[InputError] * elsewhere):  # such a policy need have no weights here, and then nothing trains
         local.append(models.policy)
         models.policy_engines(models.policy, "")
         stages = pipeline(run.settings.rounds)

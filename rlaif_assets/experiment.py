@@ -10,12 +10,13 @@ from typing import Any, Self
 
 import yaml
 
+from rlaif_core.custom import source_files
 from rlaif_core.errors import InputError
 from rlaif_core.reading.hub import is_data_set
-from rlaif_core.settings import Settings
+from rlaif_core.settings import Settings, names_a_class
 
 _FILES = ("prompts.path", "prompts.heldout", "eval.labelled_pairs")
-_MODELS = ("policy.model", "judge.model", "eval.judge.model")
+_MODELS = ("policy.model", "policy.sampler", "judge.model", "eval.judge.model")
 _TEMPLATES = ("judge.template", "eval.judge.template")
 
 
@@ -50,7 +51,10 @@ class Experiment:
         values = _read(self.file)
         named = (_get(values, key) for key in (*_FILES, *_MODELS, *_TEMPLATES))
         paths = (_home_expanded(name) for name in named if isinstance(name, str) and name and "{" not in name)
-        return [self.file, *(self.file.parent / path for path in paths)]
+        found = [self.file]
+        for path in (self.file.parent / path for path in paths):
+            found += source_files(str(path)) if names_a_class(str(path)) else [path]
+        return found
 
 
 class _Loader(yaml.SafeLoader):
@@ -111,7 +115,7 @@ def _anchor(values: dict[str, Any], folder: Path) -> None:
         elif key in _FILES:
             if not is_data_set(Path(name)):  # a link keeps its own name, as its target may have no suffix
                 _put(values, key, str(named.parent.resolve() / named.name if path.is_file() else path))
-        elif path.is_dir():
+        elif path.is_dir() or names_a_class(name):
             _put(values, key, str(path))
 
 

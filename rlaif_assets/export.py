@@ -20,7 +20,8 @@ def export_model(run: Run, output: Path, *, adapter: bool, force: bool) -> list[
     rounds = evaluations(run.settings.rounds)
     last, start = rounds[-1], run.models.policy
     checkpoint, model = run.result(last.checkpoint), run.model(last.checkpoint)
-    outputs.check_model_output(output, run.store.root, *run.experiment.sources(), Path((start.base or start).name))
+    inputs = [*run.experiment.sources(), *run.settings.data.values(), Path((start.base or start).name)]
+    outputs.check_model_output(output, run.store.root, *inputs)
     if adapter and not model.base:
         raise InputError("The checkpoint is a whole model (train.lora_rank is 0), so it has no adapter to export.")
     evaluation = run.store.result(run.address(last))

@@ -13,12 +13,13 @@ from rlaif_assets.servers import Served, Servers, served_identity, served_recipe
 from rlaif_assets.shards import Load, Spread, Stored, in_turn
 from rlaif_assets.store.rows import Rows
 from rlaif_assets.store.store import Store
+from rlaif_core.custom import PinnedClass, as_judge, as_sampler, judging_method
 from rlaif_core.digests import digest
 from rlaif_core.engines.pinning import PinnedModel, pin
-from rlaif_core.errors import InputError, RlaifError
-from rlaif_core.judges.classifier_kinds import classifier_kind
+from rlaif_core.engines.roles import fit_to_judge, fit_to_sample
+from rlaif_core.errors import RlaifError
 from rlaif_core.judges.templates import check_template, template_of
-from rlaif_core.protocols import Case, Completion, Draw, Reply
+from rlaif_core.protocols import CandidateSampler, Case, Completion, Draw, Reply
 from rlaif_core.served.cost import calls_per_case
 from rlaif_core.settings import JudgeSettings, Settings
 from rlaif_core.verdicts import Score, Verdict
@@ -30,7 +31,8 @@ SAMPLER_VERSION = SCORER_VERSION = JUDGE_VERSION = 1
 class Models:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings, self._store = settings, store
-        self.pin = cache(partial(pin, hash_file=store.hash_file))
+        self.pin, self._pin_class = cache(partial(pin, hash_file=store.hash_file)), cache(PinnedClass.pin)
+        self._load_class = cache(lambda name: self._pin_class(name).load())
         self.row_files: set[str] = set()
         self.servers, self.workers = Servers(), Workers(settings.compute)
         on_ray = bool(settings.compute.ray)
@@ -40,19 +42,16 @@ class Models:
 
     @property
     def policy(self) -> PinnedModel:
-        pinned = self.pin(self._settings.policy.model, self._settings.policy.revision)
-        if pinned.is_classifier or pinned.encoder_decoder:
-            raise InputError(
-                f"policy.model must be a causal language model, and {pinned.name} is a {pinned.architecture}."
-            )
-        return pinned
+        return fit_to_sample(self.pin(self._settings.policy.model, self._settings.policy.revision))
 
     def judge_model(self, judge: JudgeSettings) -> PinnedModel:
-        pinned = self.pin(str(judge.model), judge.revision)
-        if pinned.is_classifier != (judge.mode == "classifier"):
-            modes = "classifier" if pinned.is_classifier else "logprob, rubric or json"
-            raise InputError(f"The judge {pinned.name} is a {pinned.architecture}. Set its mode to {modes}.")
-        return pinned
+        return fit_to_judge(self.pin(str(judge.model), judge.revision), judge)
+
+    def check(self, judge: JudgeSettings) -> None:
+        """Raise what a judge's recipe cannot show to be wrong."""
+        self.servers.check(judge)
+        if judge.is_class:
+            judging_method(self._load_class(judge.model))
 
     def unchanged(self, pinned: PinnedModel) -> PinnedModel:
         return unchanged(pinned, self._store.hash_file)
@@ -66,38 +65,50 @@ class Models:
         }
 
     def sampler_recipe(self, pinned: PinnedModel | None) -> dict[str, Any]:
-        """Without a model, that of the policy's server."""
+        """Without a model, that of the policy's server or sampler class."""
+        if not pinned and (name := self._settings.policy.sampler):
+            return {"model": self._pin_class(name).revision}
         model = self.policy_recipe(pinned) if pinned else served_recipe(self._settings.policy)
         return (
             model | self._settings.sampling.model_dump(exclude={"n_candidates"}) | {"sampler_version": SAMPLER_VERSION}
         )
 
     def judge_recipe(self, judge: JudgeSettings) -> dict[str, Any]:
+        if judge.is_class:
+            code = self._pin_class(str(judge.model)).revision
+            return {"model": code, "revision": judge.revision, "template_hash": None}
         check_template(judge)
-        if judge.endpoint and judge.mode == "classifier":
-            raise InputError("A judge at an endpoint has no mode classifier. Set it to json, logprob or rubric.")
         if judge.endpoint:
             model = served_recipe(judge) | {"context": judge.context}
         else:
-            if (pinned := self.judge_model(judge)).is_classifier:
-                classifier_kind(judge, pinned.labels)
-            model = {"model": pinned.identity, "dtype": self._settings.compute.dtype}
+            model = {"model": self.judge_model(judge).identity, "dtype": self._settings.compute.dtype}
         length = set() if judge.mode == "classifier" else {"max_tokens"}
         asked = judge.model_dump(include={"mode", "principles", "chat_template_kwargs"} | length)
         return model | asked | {"template_hash": digest(template_of(judge)), "judge_version": JUDGE_VERSION}
 
     def describe_judge(self, judge: JudgeSettings, role: str = "model") -> dict[str, Any]:
+        if judge.is_class:
+            return describe(self._pin_class(str(judge.model)), role)
         return describe(judge if judge.endpoint else self.judge_model(judge), role)
 
+    def describe_sampler(self, pinned: PinnedModel | None) -> dict[str, Any]:
+        policy = self._settings.policy
+        return describe(pinned or (self._pin_class(policy.sampler) if policy.sampler else policy))
+
     def sampler(self, pinned: PinnedModel | None, whose: str) -> Stored[Draw, Completion]:
-        """Without a model, the policy's server."""
+        """Without a model, the policy's server or sampler class."""
         if pinned:
             return self.policy_engines(pinned, whose)[0]
-        load = partial(self.servers.sampler, self._settings.policy, self._settings.sampling)
-        rows = self._rows("served-replies", self.sampler_recipe(None))
+        policy, sampling = self._settings.policy, self._settings.sampling
+
+        def load() -> CandidateSampler:
+            if policy.sampler:
+                return as_sampler(self._load_class(policy.sampler)())
+            return self.servers.sampler(policy, sampling)
+
         return Stored(
             f"Sampling {whose}",
-            rows,
+            self._rows("served-replies", self.sampler_recipe(None)),
             load,
             TypeAdapter(Completion),
             shard_size=None,
@@ -142,8 +153,10 @@ class Models:
                     f"{judge.max_calls}, so it did not start. Raise max_calls, or use fewer prompts or candidates."
                 )
 
-        rows = self._rows("served-verdicts" if judge.endpoint else "verdicts", self.judge_recipe(judge))
+        rows = self._rows("verdicts" if judge.is_local else "served-verdicts", self.judge_recipe(judge))
         codec: TypeAdapter[Verdict | Score] = TypeAdapter(Verdict | Score)
+        if judge.is_class:  # it may call a paid service, so it is stored as a server is
+            return Stored("Judging", rows, lambda: as_judge(self._load_class(judge.model)()), codec, None, approve)
         if judge.endpoint:
             return Stored("Judging", rows, partial(self.servers.judge, judge), codec, None, approve)
         load = partial(self._loaders.judge, self.judge_model(judge), judge)
@@ -155,10 +168,10 @@ class Models:
         return rows
 
 
-def describe(model: PinnedModel | Served, role: str = "model") -> dict[str, Any]:
+def describe(model: PinnedModel | PinnedClass | Served, role: str = "model") -> dict[str, Any]:
     """A model's provenance."""
     prefix = "" if role == "model" else f"{role}_"
-    if not isinstance(model, PinnedModel):
+    if not isinstance(model, PinnedModel | PinnedClass):
         return {role if key == "model" else prefix + key: value for key, value in served_identity(model).items()}
     own = {role: model.name, f"{prefix}revision": model.revision}
-    return own | (describe(model.base, f"{prefix}base") if model.base else {})
+    return own | (describe(model.base, f"{prefix}base") if isinstance(model, PinnedModel) and model.base else {})

@@ -77,7 +77,7 @@ class Stored(Generic[Request, Answer]):
                     in_a_row = 0
                 except InputError:
                     raise
-                except (RlaifError, RuntimeError) as error:  # torch's class for a device that is out of memory
+                except (RlaifError, RuntimeError) as error:  # torch's class for a device's faults
                     failure, in_a_row = str(error), in_a_row + 1
                 commits.commit(after=SHARD_COMMIT_SECONDS)
                 if in_a_row == MAX_FAILURES_IN_A_ROW:
@@ -86,8 +86,6 @@ class Stored(Generic[Request, Answer]):
             raise RlaifError(
                 f"{self.label} failed: {failure.rstrip('.')}. {len(answers)} of {len(missing)} answers are stored, and "
                 "the next run asks for the rest."
-                + " If memory ran out, lower compute.token_budget."
-                * bool(self.shard_size)
             )
         return answers
 

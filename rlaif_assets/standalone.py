@@ -16,9 +16,7 @@ from rlaif_core.preferences import export_paths
 
 def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str], *, dry_run: bool) -> Report:
     experiment = Experiment("rlaif_pairs", values=values)
-    settings = experiment.load(overrides)
-    named = (settings.prompts.path, settings.prompts.heldout, settings.eval.labelled_pairs)
-    outputs.check_pairs_output(output, *(path for path in named if isinstance(path, Path)))
+    outputs.check_pairs_output(output, *experiment.load(overrides).data.values())
     report = launch(experiment, pipeline(until="resolved_pairs"), overrides, dry_run=dry_run)
     if not (report.error or dry_run):
         pairs = report.assets["resolved_pairs"]

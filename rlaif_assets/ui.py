@@ -15,6 +15,7 @@ from rlaif_assets.experiment import Experiment
 from rlaif_assets.history import history
 from rlaif_assets.progress import note
 from rlaif_core.errors import InputError
+from rlaif_core.reading.folders import walk
 
 HOST, WATCH_SECONDS = "127.0.0.1", 2
 
@@ -62,7 +63,7 @@ def _state(folder: Path) -> dict[Path, int]:
     state: dict[Path, int] = {}
     for path in paths:
         with suppress(OSError):
-            state |= {file: file.stat().st_ctime_ns for file in (path.iterdir() if path.is_dir() else [path])}
+            state |= {file: file.stat().st_ctime_ns for file in (walk(path) if path.is_dir() else [path])}
     return state
 
 

@@ -52,13 +52,16 @@ def export_paths(jsonl: Path) -> dict[str, Path]:
     return {"jsonl": jsonl, "chat_jsonl": jsonl.with_suffix(".chat.jsonl"), "parquet": jsonl.with_suffix(".parquet")}
 
 
+def as_exported(preferences: pd.DataFrame) -> pd.DataFrame:
+    """Text as strings or, if any prompt has several messages, as messages throughout."""
+    if all(is_one_turn(as_messages(prompt)) for prompt in preferences["prompt"]):
+        return preferences.assign(prompt=[prompt[0]["content"] for prompt in preferences["prompt"]])
+    return preferences.assign(**{key: [_turns(value, key) for value in preferences[key]] for key in _TEXT})
+
+
 def export_preferences(preferences: pd.DataFrame, jsonl: Path) -> None:
     """Write the three files of `export_paths`, with the same rows."""
-    paths = export_paths(jsonl)
-    if all(is_one_turn(as_messages(prompt)) for prompt in preferences["prompt"]):
-        plain = preferences.assign(prompt=[prompt[0]["content"] for prompt in preferences["prompt"]])
-    else:
-        plain = preferences.assign(**{key: [_turns(value, key) for value in preferences[key]] for key in _TEXT})
+    paths, plain = export_paths(jsonl), as_exported(preferences)
     plain.to_parquet(paths["parquet"], index=False)
     with paths["jsonl"].open("w", encoding="utf-8") as file, paths["chat_jsonl"].open("w", encoding="utf-8") as chat:
         for row in schemas.records(plain[_TEXT]):

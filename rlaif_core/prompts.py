@@ -47,7 +47,7 @@ def read_prompts(source: Path, settings: PromptSettings) -> list[Prompt]:
     apart = settings.heldout if isinstance(settings.heldout, Path) else None
     files = read_source(
         source,
-        lambda rows: _prompts(rows, settings),
+        lambda rows: prompts_of(rows, settings),
         lambda prompt: prompt.messages,
         column=settings.column,
         apart=apart,
@@ -55,7 +55,7 @@ def read_prompts(source: Path, settings: PromptSettings) -> list[Prompt]:
     return [prompt for prompts in files.values() for prompt in prompts]
 
 
-def _prompts(rows: list[Row], settings: PromptSettings) -> list[Prompt]:
+def prompts_of(rows: list[Row], settings: PromptSettings) -> list[Prompt]:
     columns = prompt_columns(rows, settings.column)
     if not columns and not set(SIDES) <= rows[0].fields.keys():
         raise no_prompt(rows)

@@ -28,6 +28,10 @@ Mode = Literal["json", "logprob", "rubric", "classifier"]
 Name = Annotated[str, Field(min_length=1)]
 
 
+def names_a_class(name: object) -> bool:
+    return isinstance(name, str) and bool(re.fullmatch(r".+\.py:\w+", name))
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -96,6 +100,20 @@ class PolicySettings(ServerSettings):
     model: Name
     revision: str | None = None
     chat_template_kwargs: dict[str, JsonValue] = {}
+    sampler: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_sampler(self) -> Self:
+        if names_a_class(self.model):
+            raise ValueError("model must name the weights to train. A class that samples goes in policy.sampler")
+        if self.sampler and (self.endpoint or not names_a_class(self.sampler)):
+            raise ValueError("sampler must be of the form FILE.py:Class, and cannot go with an endpoint")
+        return self
+
+    @property
+    def samples_elsewhere(self) -> bool:
+        """Whether a server or the user's class writes the first round's candidates."""
+        return bool(self.endpoint or self.sampler)
 
 
 class SamplingSettings(Section):
@@ -133,6 +151,27 @@ class JudgeSettings(ServerSettings):
         if isinstance(values, Mapping) and values.get("mode") is None:
             return {key: value for key, value in values.items() if key != "mode"}
         return values
+
+    @model_validator(mode="after")
+    def _a_class_decides_for_itself(self) -> Self:
+        given = self.model_dump(exclude_defaults=True, exclude={"model", "revision", "max_calls"})
+        if self.is_class and given:
+            raise ValueError(f"a judge that is a class takes no {' or '.join(given)}")
+        return self
+
+    @property
+    def is_class(self) -> bool:
+        return names_a_class(self.model)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether rlaif loads its weights."""
+        return not (self.endpoint or self.is_class)
+
+    @property
+    def how(self) -> str:
+        """The mode, as provenance gives it."""
+        return "class" if self.is_class else self.mode
 
     @property
     def pointwise(self) -> bool:
@@ -208,12 +247,24 @@ class Settings(Section):
     rounds: int = Field(1, ge=1, le=50)
     schedule: str | None = None
 
+    @model_validator(mode="after")
+    def _no_keys_for_a_class(self) -> Self:
+        if self.judge.is_class and self.eval.judge and self.eval.judge.model_fields_set and not self.eval.judge.model:
+            raise ValueError("eval.judge needs a model, since the training judge is a class")
+        return self
+
     @classmethod
     def parse(cls, values: object) -> Self:
         try:
             return cls.model_validate(values)
         except ValidationError as error:
             raise InputError("; ".join(_explain(problem) for problem in error.errors())) from None
+
+    @property
+    def data(self) -> dict[str, Path]:
+        """The files, folders and data sets that are read, by their key's last part."""
+        named = {**dict(self.prompts), "labelled_pairs": self.eval.labelled_pairs}
+        return {key: value for key, value in named.items() if isinstance(value, Path)}
 
     @property
     def training_judge(self) -> JudgeSettings:

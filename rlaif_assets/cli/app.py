@@ -74,11 +74,11 @@ def run(
 @app.command()
 def pairs(
     base: Base,
-    prompts: Annotated[Path, Option(help="The prompt file.", show_default=False)],
+    prompts: Annotated[Path, Option(help="A file, a folder, or hf:OWNER/NAME.", show_default=False)],
     output: Annotated[
         Path, Option(help="X.jsonl. X.chat.jsonl and X.parquet are written beside it.", show_default=False)
     ],
-    judge: Annotated[str | None, Option(help="The judge. By default the policy judges itself.")] = None,
+    judge: Annotated[str | None, Option(help="A model, or FILE.py:Class. By default the policy judges itself.")] = None,
     n_candidates: Annotated[int | None, Option(help="Replies sampled for each prompt.")] = None,
     temperature: Annotated[float | None, Option(help="Sampling temperature.")] = None,
     top_k: Annotated[int | None, Option(help="Sample among this many tokens; 0 is all.")] = None,

@@ -3,7 +3,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlaif_assets.models import describe
 from rlaif_assets.run import Run
 from rlaif_assets.stages.prompts import Prompts
 from rlaif_assets.stages.stage import Built, Check, Stage
@@ -31,17 +30,17 @@ class Candidates(Stage):
     def recipe(self, run: Run) -> dict[str, Any]:
         settings = run.settings
         counts = {"n_candidates": settings.sampling.n_candidates, "seed": settings.seed, "round": self.round}
-        return run.models.sampler_recipe(None if self._is_served(run) else run.models.policy) | counts
+        return run.models.sampler_recipe(None if self._is_elsewhere(run) else run.models.policy) | counts
 
     def model(self, run: Run) -> PinnedModel | None:
-        """None for the policy's server."""
-        return None if self._is_served(run) else run.model(self.start)
+        """None for the policy's server or sampler class."""
+        return None if self._is_elsewhere(run) else run.model(self.start)
 
-    def _is_served(self, run: Run) -> bool:
-        return bool(run.settings.policy.endpoint) and not self.start
+    def _is_elsewhere(self, run: Run) -> bool:
+        return run.settings.policy.samples_elsewhere and not self.start
 
     def is_settled(self, run: Run, result: Result) -> bool:
-        return not (self._is_served(run) and result.manifest.figures.get("too_long"))
+        return not (self._is_elsewhere(run) and result.manifest.figures.get("too_long"))
 
     def build(self, run: Run, folder: Path) -> Built:
         settings, policy = run.settings, self.model(run)
@@ -61,6 +60,6 @@ class Candidates(Stage):
                 "too_long": endings["prompt_too_long"],
                 "refused": endings["refused"],
             },
-            provenance=describe(policy or settings.policy) | {"seed": settings.seed},
+            provenance=run.models.describe_sampler(policy) | {"seed": settings.seed},
             findings={DISTINCT: checks.distinct_candidates(table), FINISHED: checks.replies_finished(table)},
         )

@@ -55,7 +55,7 @@ class DpoCheckpoint(_Checkpoint):
     def build(self, run: Run, folder: Path) -> Built:
         judge = run.settings.training_judge
         origin = run.models.describe_judge(judge, "judge") | {
-            "judge_mode": judge.mode,
+            "judge_mode": judge.how,
             "principles": [principle.model_dump() for principle in judge.principles],
             "round": self.round,
             "pairs_version": self.input_versions(run)[0],
@@ -68,7 +68,7 @@ class FileCheckpoint(_Checkpoint):
     """The policy after DPO on a file of pairs, which stands in `prompts.path`."""
 
     def recipe(self, run: Run) -> dict[str, Any]:
-        pairs = read_preferences(run.settings.prompts.path)
+        pairs = read_preferences(run.settings.prompts.path, run.settings.prompts.column)
         return super().recipe(run) | {
             "pairs_version": digest(*schemas.records(pairs.preferences)),
             "weights_from": [path.name for path in pairs.exports],
@@ -77,7 +77,7 @@ class FileCheckpoint(_Checkpoint):
 
     def build(self, run: Run, folder: Path) -> Built:
         origin = {key: run.recipe(self)[key] for key in ("pairs_version", "weights_from", "unmatched")}
-        preferences = read_preferences(run.settings.prompts.path).preferences
+        preferences = read_preferences(run.settings.prompts.path, run.settings.prompts.column).preferences
         if digest(*schemas.records(preferences)) != origin["pairs_version"]:
             raise InputError("The pair file changed while it was being read. Run again.")
         return self._train(run, folder, preferences, origin)

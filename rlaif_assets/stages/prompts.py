@@ -21,9 +21,8 @@ class Prompts(Stage):
 
     def recipe(self, run: Run) -> dict[str, Any]:
         settings = run.settings
-        keys = {**dict(settings.prompts), "labelled_pairs": settings.eval.labelled_pairs}
-        files = {key: _version(run, key, value) for key, value in keys.items() if isinstance(value, Path)}
-        return keys | files | {"max_heldout": settings.eval.max_prompts}
+        keys = {**dict(settings.prompts), "labelled_pairs": None, "max_heldout": settings.eval.max_prompts}
+        return keys | {key: _version(run, key, source) for key, source in settings.data.items()}
 
     def build(self, run: Run, folder: Path) -> Built:
         settings, evaluation = run.settings.prompts, run.settings.eval

@@ -30,7 +30,7 @@ class RawVerdicts(Stage):
 
     def preflight(self, run: Run) -> None:
         if not run.stored(self):
-            run.models.servers.check(run.settings.training_judge)
+            run.models.check(run.settings.training_judge)
 
     def build(self, run: Run, folder: Path) -> Built:
         settings = run.settings.training_judge

@@ -51,7 +51,7 @@ class WinRateEval(Stage):
     def preflight(self, run: Run) -> None:
         evaluation.heldout_prompts(run.result(self.prompts).table())
         if not run.stored(self):
-            run.models.servers.check(run.settings.evaluation_judge)
+            run.models.check(run.settings.evaluation_judge)
 
     def build(self, run: Run, folder: Path) -> Built:
         found, computed = self._evaluate(run)

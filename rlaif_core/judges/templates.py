@@ -34,6 +34,8 @@ def template_of(settings: JudgeSettings, *, with_reference: bool = True) -> str:
 
 
 def check_template(settings: JudgeSettings) -> None:
+    if settings.endpoint and settings.mode == "classifier":
+        raise InputError("A judge at an endpoint has no mode classifier. Set it to json, logprob or rubric.")
     if settings.mode == "rubric" and not settings.principles:
         raise InputError("A judge in mode rubric needs principles: yes/no questions about one reply.")
     needed = {"candidate"} if settings.pointwise else {"candidate_a", "candidate_b"}

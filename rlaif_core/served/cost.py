@@ -29,6 +29,8 @@ def sampling_cost(settings: SamplingSettings, draws: Sequence[Draw]) -> Cost:
 
 
 def judging_cost(settings: JudgeSettings, cases: Sequence[Case]) -> Cost:
+    if settings.is_class:
+        return Cost(len(cases), 0, 0)
     principles = settings.principles if settings.mode == "rubric" else [None]
     questions = [question(settings, case, principle) for case in cases for principle in principles]
     may_think = settings.endpoint or settings.chat_template_kwargs.get("enable_thinking")  # before its one label

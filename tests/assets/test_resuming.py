@@ -106,7 +106,7 @@ def test_after_one_failed_batch_the_next_run_does_only_that_batch(project, monke
         failed = project.run()
     again = project.run()
 
-    assert failed.refused(1, "out of memory", "12 of 24", "compute.token_budget")
+    assert failed.refused(1, "out of memory", "12 of 24")
     assert list(failed.json["assets"]) == ["prompts", "candidates"]
     assert again.computed[:3] == [0, 0, 4 * 6]
     assert again.versions == unbroken(project).versions

@@ -129,8 +129,8 @@ def test_dpo_names_a_missing_pair_file(project):
 def test_a_pair_file_that_changes_in_mid_run_is_not_stored_under_its_old_key(project, monkeypatch):
     real = dpo_checkpoint.read_preferences
 
-    def read_then_change(path):
-        found = real(path)
+    def read_then_change(path, column):
+        found = real(path, column)
         write_lines(path, ROWS[:2])
         return found
 
