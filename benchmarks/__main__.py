@@ -1,6 +1,7 @@
 """python -m benchmarks --prompts FILE"""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -34,13 +35,19 @@ def peers(workload: Workload, folder: Path, sweep: bool, best: dict[str, int]) -
         return (SWEEP if workload.device == "cpu" else GPU_SWEEP)[peer] if sweep else (best[peer],)
 
     stage, fastest = workload.stage, 0.0
-    for chosen in [best] if stage == "loop" else [best | {stage: size} for size in sizes(stage)]:
-        found, peak = run_python("-m", "benchmarks.stack", stage, folder, json.dumps(chosen))
+    varied = "sampling" if workload.mode == "json" else stage  # a JSON verdict is generated
+    for chosen in [best] if stage == "loop" else [best | {varied: size} for size in sizes(varied)]:
+        try:
+            found, peak = run_python("-m", "benchmarks.stack", stage, folder, json.dumps(chosen))
+        except SystemExit as failure:
+            if fastest and "out of memory" in str(failure):  # so would the larger sizes
+                break
+            raise
         timing = Timing(found["seconds"], found["work"], peak, found)
         if timing.rate > fastest:
             fastest = timing.rate
             best |= chosen
-        yield PEERS[stage] + f", batch {chosen.get(stage)}" * sweep, timing
+        yield PEERS[stage] + f", batch {chosen.get(varied)}" * sweep, timing
     if workload.name == "headline/sampling" and workload.device == "cpu" and shutil.which("llama-server"):
         for precision in ("F16", "Q8_0"):
             for slots in sizes("llama.cpp"):
@@ -63,7 +70,7 @@ def main(
     only: Annotated[list[str] | None, typer.Option(help="Such as 'headline/*' or '*/dpo'. Repeatable.")] = None,
     skip: Annotated[int, typer.Option(help="Leave out this many of the file's first prompts.")] = 0,
     sweep: Annotated[bool, typer.Option(help="Try each peer at several batch sizes.")] = False,
-    device: Annotated[str, typer.Option(help="Such as cuda. On a GPU, the peers are always swept.")] = "cpu",
+    device: Annotated[str, typer.Option(help="cpu, cuda or mps. On a GPU, the peers are always swept.")] = "cpu",
     scale: Annotated[int, typer.Option(min=1, help="Take this many times the prompts, to fill a GPU.")] = 1,
     from_config: Annotated[bool, typer.Option(help="Build models with random weights, and download none.")] = False,
 ) -> None:
@@ -72,6 +79,13 @@ def main(
         print("llama-server is not on the PATH, so llama.cpp is left out.\n")
     found = read_prompts(prompts, PromptSettings(path=prompts))[skip:]
     texts = list(dict.fromkeys(transcript(prompt.messages) for prompt in found))
+    if device == "cuda":  # one GPU for both sides
+        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+    if device != "cpu" and not (device in ("cuda", "mps") and torch.get_device_module(device).is_available()):
+        raise SystemExit(f"There is no {device} here. --device takes cpu, cuda or mps.")
+    chosen = [shape for shape in WORKLOADS if not only or any(fnmatch(shape.name, pattern) for pattern in only)]
+    if device != "cpu" and any(shape.stage == "loop" for shape in chosen):  # its peer needs the stages' best sizes
+        chosen = [shape for shape in WORKLOADS if shape in chosen or shape.shape == "headline"]
     dtype = str(pick_dtype(ComputeSettings(device=device))).removeprefix("torch.")
     built, best = tempfile.TemporaryDirectory(), dict(BEST)
 
@@ -83,9 +97,7 @@ def main(
 
     print(f"{torch.cuda.get_device_name(device) if 'cuda' in device else device}, {dtype}. Memory is the host's.\n")
     print("| workload | peer | ours, s | peer, s | speed ratio | ours, GB | peer, GB | results |\n" + "|---" * 8 + "|")
-    for shape in WORKLOADS:
-        if only and not any(fnmatch(shape.name, pattern) for pattern in only):
-            continue
+    for shape in chosen:
         models: dict[str, Any] = {"policy": model(shape.policy), "judge": model(shape.judge)}
         workload = replace(shape, prompts=shape.prompts * scale, device=device, dtype=dtype, **models)
         with tempfile.TemporaryDirectory() as name:

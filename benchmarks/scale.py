@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from benchmarks.processes import run_python
 from rlaif_assets.loaders import Loaders
-from rlaif_assets.standalone import make_pairs
+from rlaif_assets.standalone import write_pairs
 from rlaif_core.protocols import Case, Completion, Draw
 from rlaif_core.verdicts import Verdict, verdict_from_labels
 
@@ -51,7 +51,7 @@ def measure(prompts: int) -> dict[str, float]:
             patch.object(Loaders, "policy", return_value=sample),
             patch.object(Loaders, "judge", return_value=judge),
         ):
-            report = make_pairs(values, folder / "out.jsonl", (), dry_run=False)
+            report = write_pairs(values, folder / "out.jsonl", (), dry_run=False)
         if report.error:
             raise SystemExit(report.error)
         stages = {name: figures["seconds"] for name, figures in report.assets.items()}

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import yaml
 
-from rlaif_core.custom import source_files
+from rlaif_core.class_files import source_files
 from rlaif_core.errors import InputError
 from rlaif_core.reading.hub import is_data_set
 from rlaif_core.settings import Settings, names_a_class

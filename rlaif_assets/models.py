@@ -13,14 +13,15 @@ from rlaif_assets.servers import Served, Servers, served_identity, served_recipe
 from rlaif_assets.shards import Load, Spread, Stored, in_turn
 from rlaif_assets.store.rows import Rows
 from rlaif_assets.store.store import Store
-from rlaif_core.custom import PinnedClass, as_judge, as_sampler, judging_method
+from rlaif_core.class_files import PinnedClass
+from rlaif_core.cost import calls_per_case
+from rlaif_core.custom import as_judge, as_sampler, check_judge
 from rlaif_core.digests import digest
 from rlaif_core.engines.pinning import PinnedModel, pin
 from rlaif_core.engines.roles import fit_to_judge, fit_to_sample
 from rlaif_core.errors import RlaifError
 from rlaif_core.judges.templates import check_template, template_of
 from rlaif_core.protocols import CandidateSampler, Case, Completion, Draw, Reply
-from rlaif_core.served.cost import calls_per_case
 from rlaif_core.settings import JudgeSettings, Settings
 from rlaif_core.verdicts import Score, Verdict
 
@@ -51,7 +52,7 @@ class Models:
         """Raise what a judge's recipe cannot show to be wrong."""
         self.servers.check(judge)
         if judge.is_class:
-            judging_method(self._load_class(judge.model))
+            check_judge(self._load_class(judge.model))
 
     def unchanged(self, pinned: PinnedModel) -> PinnedModel:
         return unchanged(pinned, self._store.hash_file)
@@ -76,7 +77,7 @@ class Models:
     def judge_recipe(self, judge: JudgeSettings) -> dict[str, Any]:
         if judge.is_class:
             code = self._pin_class(str(judge.model)).revision
-            return {"model": code, "revision": judge.revision, "template_hash": None}
+            return {"model": code, "revision": judge.revision, "mode": judge.how, "template_hash": None}
         check_template(judge)
         if judge.endpoint:
             model = served_recipe(judge) | {"context": judge.context}

@@ -16,10 +16,10 @@ from rlaif_assets.stages.stage import Stage
 from rlaif_assets.stages.win_rate_eval import WinRateEval
 from rlaif_core import evaluation
 from rlaif_core.candidates import sample_candidates
+from rlaif_core.cost import TEXT_BYTES_PER_TOKEN, Cost, judging_cost, sampling_cost
 from rlaif_core.engines.pinning import PinnedModel
-from rlaif_core.judging import Ordering, list_orderings
+from rlaif_core.judging import Ordering, count_fresh, list_orderings
 from rlaif_core.protocols import Completion, Draw
-from rlaif_core.served.cost import BYTES_PER_TOKEN, Cost, judging_cost, sampling_cost
 from rlaif_core.settings import JudgeSettings
 
 
@@ -57,7 +57,7 @@ class _StandIn:
         replies = self.stored.known(draws) if self.stored else {}
         self.missing = [draw for draw in draws if draw not in replies]
         for draw in self.missing:
-            text = f"{self.mark} {draw.seed} ".ljust(self.tokens * BYTES_PER_TOKEN, "x")
+            text = f"{self.mark} {draw.seed} ".ljust(self.tokens * TEXT_BYTES_PER_TOKEN, "x")
             replies[draw] = Completion(text, text, "length", self.tokens)
         return list(replies.items())
 
@@ -72,8 +72,7 @@ def plan_run(run: Run, stages: Sequence[Stage]) -> dict[str, dict[str, Any]]:
 def plan_judging(run: Run, settings: JudgeSettings, orderings: Sequence[Ordering], *, exact: bool = True) -> Plan:
     cases = list(dict.fromkeys(case for ordering in orderings for case in ordering.cases))
     missing = set(cases) - run.models.judge(settings).known(cases).keys()
-    fresh = [not missing.isdisjoint(ordering.cases) for ordering in orderings if ordering.cases]
-    return Plan(fresh.count(True), fresh.count(False), exact, judging=judging_cost(settings, list(missing)))
+    return Plan(*count_fresh(orderings, missing), exact, judging=judging_cost(settings, list(missing)))
 
 
 class _Planner:

@@ -14,7 +14,7 @@ from rlaif_assets.store.store import Store
 from rlaif_core.preferences import export_paths
 
 
-def make_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str], *, dry_run: bool) -> Report:
+def write_pairs(values: Mapping[str, Any], output: Path, overrides: Sequence[str], *, dry_run: bool) -> Report:
     experiment = Experiment("rlaif_pairs", values=values)
     outputs.check_pairs_output(output, *experiment.load(overrides).data.values())
     report = launch(experiment, pipeline(until="resolved_pairs"), overrides, dry_run=dry_run)

@@ -1,5 +1,6 @@
 """From prompts to preference pairs in one call, without Dagster or a store. Engines are imported when they are used."""
 
+import json
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -10,7 +11,8 @@ import pandas as pd
 
 from rlaif_core import checks
 from rlaif_core.candidates import sample_candidates
-from rlaif_core.custom import PinnedClass, as_judge, as_sampler
+from rlaif_core.class_files import PinnedClass
+from rlaif_core.custom import as_judge, as_sampler
 from rlaif_core.errors import InputError, RlaifError
 from rlaif_core.judges.templates import check_template
 from rlaif_core.judging import judge_orderings, list_orderings
@@ -59,9 +61,7 @@ def make_pairs(
     if settings.compute.ray:
         raise InputError("make_pairs works in this process. For compute.ray, use `rlaif pairs`.")
     table, kept = _prompts(prompts, settings.prompts), dict[str, Any]()
-    load_judge = partial(as_judge, judge) if own_judge else _judge(settings.training_judge, settings.compute, kept)
-    if own_judge:
-        load_judge()  # a mistake shows before the sampling
+    load_judge = _ready(as_judge(judge)) if own_judge else _judge(settings.training_judge, settings.compute, kept)
 
     sampler = as_sampler(policy) if own_policy else _sampler(settings, kept)
     candidates = sample_candidates(table, sampler, n_candidates=settings.sampling.n_candidates, seed=settings.seed)
@@ -95,7 +95,9 @@ def _keys(model: object) -> Keys | None:
 def _prompts(given: Iterable[object] | str | Path, settings: PromptSettings) -> pd.DataFrame:
     if isinstance(given, str | Path):
         return split_prompts(read_prompts(settings.path, settings), settings)[0]
-    values = given.to_dict("records") if isinstance(given, pd.DataFrame) else given
+    if isinstance(given, Mapping):
+        raise InputError("prompts is a mapping. Give a list, a DataFrame, or one split of a data set.")
+    values = json.loads(given.to_json(orient="records")) if isinstance(given, pd.DataFrame | pd.Series) else given
     rows = [as_row(f"prompts[{number}]", value) for number, value in enumerate(values)]
     return split_prompts(prompts_of(rows, settings) if rows else [], settings)[0]
 
@@ -118,19 +120,23 @@ def _sampler(settings: Settings, kept: dict[str, Any]) -> CandidateSampler:
     return partial(model.sample, settings=settings.sampling)
 
 
+def _ready(judge: Judge) -> Callable[[], Judge]:
+    return lambda: judge
+
+
 def _judge(settings: JudgeSettings, compute: ComputeSettings, kept: dict[str, Any]) -> Callable[[], Judge]:
     """Checks the judge now, and gives what loads it."""
     if settings.max_calls is not None:
         raise InputError("make_pairs does not count calls. For judge.max_calls, use `rlaif pairs`.")
     if settings.is_class:
-        return partial(as_judge, PinnedClass.pin(str(settings.model)).load()())
+        return _ready(as_judge(PinnedClass.pin(str(settings.model)).load()()))
     check_template(settings)
     if settings.endpoint:
         from rlaif_core.served.judge import judge_on
         from rlaif_core.served.server import Server
 
         Server(settings).check()
-        return lambda: partial(judge_on, Server(settings), settings)
+        return _ready(partial(judge_on, Server(settings), settings))
     from rlaif_core.engines.local_judge import load_judge
     from rlaif_core.engines.pinning import pin
     from rlaif_core.engines.roles import fit_to_judge

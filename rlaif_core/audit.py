@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -11,12 +11,12 @@ import pandas as pd
 from rlaif_core import schemas
 from rlaif_core.checks import too_unreadable, verdicts_readable
 from rlaif_core.judging import Ordering, judge_orderings, list_orderings
-from rlaif_core.messages import answer_of, as_messages, transcript
+from rlaif_core.messages import SIDES, answer_of, as_messages, transcript
 from rlaif_core.prompts import question_id
 from rlaif_core.protocols import Judge
-from rlaif_core.reading.rows import SIDES
 from rlaif_core.resolution import resolve
 from rlaif_core.settings import PairSettings
+from rlaif_core.statistics import mean_interval
 
 MARGIN_BANDS = (0.0, 0.1, 0.5, 0.9, 1.0)
 MISTAKES = 5
@@ -111,19 +111,7 @@ def _scored(row: dict[str, Any], first: dict[str, Any], second: dict[str, Any]) 
 
 
 def _interval(scores: pd.Series, prompts: pd.Series) -> tuple[float, float]:
-    """A mean's 95% interval, where a prompt's pairs are one piece of evidence.
-
-    Two prompts of average size that are all right and two that are all wrong are added. With one pair for each
-    prompt, this is the win rate's interval.
-    """
-    groups = [(group.sum(), float(len(group))) for _, group in scores.groupby(prompts)]
-    size = len(scores) / len(groups)
-    groups += [(size, size), (0.0, size)] * 2
-    total = size * len(groups)
-    centre = sum(right for right, _ in groups) / total
-    variance = sum((right - centre * count) ** 2 for right, count in groups) * len(groups) / (len(groups) - 1)
-    half_width = NormalDist().inv_cdf(0.975) * variance**0.5 / total
-    return float(max(centre - half_width, 0)), float(min(centre + half_width, 1))
+    return mean_interval([group.tolist() for _, group in scores.groupby(prompts)])
 
 
 def _by_margin(decided: pd.DataFrame) -> list[dict[str, Any]]:

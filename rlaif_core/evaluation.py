@@ -13,6 +13,7 @@ from rlaif_core.candidates import fill_slots
 from rlaif_core.checks import too_unreadable
 from rlaif_core.digests import derive_seed
 from rlaif_core.errors import InputError
+from rlaif_core.figures import ACCURACY
 from rlaif_core.judging import Ordering, judge_orderings, list_orderings
 from rlaif_core.messages import as_messages, transcript
 from rlaif_core.preferences import replies_of
@@ -144,11 +145,10 @@ def _preference_accuracy(base: Measurement, tuned: Measurement) -> dict[str, flo
         if before is not None and after is not None:
             hits.append((before, after))
             changes[chosen.prompt].append(after - before)
-    names = [f"preference_accuracy_{part}" for part in ("base", "tuned", "delta", "delta_low", "delta_high")]
     if not hits:
-        return dict.fromkeys(names)
+        return dict.fromkeys(ACCURACY)
     was, now = map(fmean, zip(*hits, strict=True))
-    return dict(zip(names, (was, now, now - was, *paired_interval(list(changes.values()))), strict=True))
+    return dict(zip(ACCURACY, (was, now, now - was, *paired_interval(list(changes.values()))), strict=True))
 
 
 def _ranks_first(model: Measurement, chosen: Reply, rejected: Reply) -> bool | None:

@@ -10,6 +10,8 @@ SIGNS = {
     "cut_off_share": "Cut-off replies",
 }
 
+ACCURACY = tuple(f"preference_accuracy_{part}" for part in ("base", "tuned", "delta", "delta_low", "delta_high"))
+
 FIGURES = (
     "win_rate",
     "ci_low",
@@ -21,7 +23,7 @@ FIGURES = (
     "disagreements",
     "unreadable",
     "truncated",
-    *(f"preference_accuracy_{part}" for part in ("base", "tuned", "delta", "delta_low", "delta_high")),
+    *ACCURACY,
     *(f"{sign}_{side}" for sign in (*SIGNS, "distinct_share") for side in ("base", "tuned")),
     "length_growth",
     "drift",

@@ -49,6 +49,12 @@ def list_orderings(prompts: pd.DataFrame, candidates: pd.DataFrame, *, pointwise
     return orderings
 
 
+def count_fresh(orderings: Sequence[Ordering], fresh: set[Case]) -> tuple[int, int]:
+    """How many orderings rest on one of these cases, and how many on other cases alone."""
+    found = [not fresh.isdisjoint(ordering.cases) for ordering in orderings if ordering.cases]
+    return found.count(True), found.count(False)
+
+
 def judge_orderings(orderings: Sequence[Ordering], judge: Judge) -> pd.DataFrame:
     answers = dict(judge(list(dict.fromkeys(case for ordering in orderings for case in ordering.cases))))
     rows = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+SIDES = ("chosen", "rejected")  # the two replies of a preference pair
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -48,6 +49,16 @@ def as_dicts(messages: Messages) -> list[dict[str, str]]:
 
 def is_one_turn(messages: Messages) -> bool:
     return [message.role for message in messages] == ["user"]
+
+
+def has_system(messages: Messages) -> bool:
+    return len(messages) > 1 and messages[0].role == "system"
+
+
+def fold_system(messages: Messages) -> Messages:
+    """For a model that takes no system message, that opens the first turn."""
+    system, first, *rest = messages
+    return (Message(first.role, f"{system.content}\n\n{first.content}"), *rest)
 
 
 def transcript(messages: Messages) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rlaif_core import schemas
-from rlaif_core.messages import as_dicts, as_messages, is_one_turn
+from rlaif_core.digests import digest
+from rlaif_core.messages import SIDES, as_dicts, as_messages, is_one_turn
 from rlaif_core.prompts import messages_by_id
 from rlaif_core.protocols import Reply
-from rlaif_core.reading.rows import SIDES
 from rlaif_core.resolution import emitted
 
 _TEXT = ["prompt", *SIDES]
+_SEAL = "rlaif_rows"
 
 
 def build_preferences(prompts: pd.DataFrame, candidates: pd.DataFrame, pairs: pd.DataFrame, split: str) -> pd.DataFrame:
@@ -62,6 +63,7 @@ def as_exported(preferences: pd.DataFrame) -> pd.DataFrame:
 def export_preferences(preferences: pd.DataFrame, jsonl: Path) -> None:
     """Write the three files of `export_paths`, with the same rows."""
     paths, plain = export_paths(jsonl), as_exported(preferences)
+    plain.attrs = {_SEAL: _seal(schemas.records(plain))}
     plain.to_parquet(paths["parquet"], index=False)
     with paths["jsonl"].open("w", encoding="utf-8") as file, paths["chat_jsonl"].open("w", encoding="utf-8") as chat:
         for row in schemas.records(plain[_TEXT]):
@@ -93,3 +95,13 @@ def is_export(path: Path) -> bool:
     except (OSError, pa.ArrowException):
         return False
     return bool(metadata.num_rows) and set(metadata.schema.to_arrow_schema().names) >= set(schemas.PREFERENCES.columns)
+
+
+def is_as_written(parquet: Path) -> bool:
+    """Whether an export's Parquet file still holds the rows and columns that it was written with."""
+    table = pd.read_parquet(parquet)
+    return bool(table.attrs.get(_SEAL) == _seal(pq.read_table(parquet).to_pylist()))
+
+
+def _seal(rows: Iterable[Mapping[str, Any]]) -> str:
+    return digest([digest(row) for row in rows])

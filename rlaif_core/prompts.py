@@ -11,9 +11,9 @@ import pandas as pd
 from rlaif_core import schemas
 from rlaif_core.digests import digest
 from rlaif_core.errors import InputError
-from rlaif_core.messages import Message, Messages, as_dicts, as_messages
+from rlaif_core.messages import SIDES, Message, Messages, as_dicts, as_messages
 from rlaif_core.reading.pair_shapes import no_prompt, pair_in
-from rlaif_core.reading.rows import SIDES, Row, require_column
+from rlaif_core.reading.rows import Row, require_column
 from rlaif_core.reading.shapes import prompt_columns, prompts_in
 from rlaif_core.reading.sources import read_source
 from rlaif_core.settings import PromptSettings

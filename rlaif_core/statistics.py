@@ -50,6 +50,19 @@ def prompts_to_settle(wins: int, ties: int, losses: int) -> int | None:
     return math.ceil(needed / step) * step
 
 
+def mean_interval(scores: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """The 95% interval of the mean of scores from 0 to 1, given as one list for each prompt.
+
+    Two prompts of average size that are all right and two that are all wrong are added. With one score for each
+    prompt, this is the win rate's interval.
+    """
+    size = np.mean([len(prompt) for prompt in scores])
+    sums, counts = np.array([*((sum(prompt), len(prompt)) for prompt in scores), *[(size, size), (0, size)] * 2]).T
+    centre = sums.sum() / counts.sum()
+    half_width = ndtri(0.975) * (sums - centre * counts).std(ddof=1) * len(sums) ** 0.5 / counts.sum()
+    return float(max(centre - half_width, 0)), float(min(centre + half_width, 1))
+
+
 def paired_interval(changes: Sequence[Sequence[float]]) -> tuple[float, float]:
     """The 95% interval of the mean of changes from -1 to 1, given as one list for each prompt.
 

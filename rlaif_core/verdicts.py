@@ -81,6 +81,11 @@ def _verdict_objects(text: str, *, nested: bool = False) -> Iterator[tuple[str, 
             end = start + 1
 
 
+def letter_cases(label: str) -> set[str]:
+    """The ways to write a label. "a" is a word, so a letter keeps its case."""
+    return {label, label.lower(), label.upper()} if len(label) > 1 else {label}
+
+
 def label_share(first: float, second: float) -> float | None:
     """P(first label) given that one of the two is said, or None if neither was likely."""
     return first / (first + second) if first + second >= MIN_LABEL_MASS else None

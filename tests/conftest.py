@@ -15,3 +15,10 @@ def tiny_policy(tmp_path_factory):
     from tests import tiny
 
     return tiny.save(tmp_path_factory.mktemp("tiny_policy"), tiny.causal_model())
+
+
+@pytest.fixture(autouse=True)
+def without_gpu(monkeypatch):
+    """So that `auto` means the CPU on every machine. test_gpu.py overrides it."""
+    for backend in ("cuda", "mps"):
+        monkeypatch.setattr(f"torch.{backend}.is_available", lambda: False)

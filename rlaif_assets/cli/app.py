@@ -115,9 +115,9 @@ def pairs(
         },
     }
     with reporting(as_json):
-        from rlaif_assets.standalone import make_pairs
+        from rlaif_assets.standalone import write_pairs
 
-        report = make_pairs(_given(values), output, overrides or (), dry_run=dry_run)
+        report = write_pairs(_given(values), output, overrides or (), dry_run=dry_run)
     finish(report, as_json)
 
 

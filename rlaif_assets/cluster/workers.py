@@ -27,8 +27,8 @@ class Workers:
             return
         if not find_spec("ray"):
             raise InputError(
-                "compute.ray needs Ray, which is not installed. In rlaif's checkout, run `pip install -e '.[ray]'`, "
-                "or remove compute.ray."
+                "compute.ray needs Ray, which is not installed. Run `pip install '.[ray]'` in rlaif's clone or "
+                "`pip install ray` anywhere, or remove compute.ray."
             )
         head = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", address)
         if address != "local" and not (head and int(head[1]) < 2**16):

@@ -52,6 +52,12 @@ class DpoCheckpoint(_Checkpoint):
         pairs = run.result(self.pairs).manifest.files[self.pairs.files["parquet"]]
         return [pairs, run.result(self.start).data_version] if self.start else [pairs]
 
+    def preflight(self, run: Run) -> None:
+        if not run.stored(self):
+            from rlaif_core.training.policy import check_compute
+
+            check_compute(run.settings.train, run.settings.compute)
+
     def build(self, run: Run, folder: Path) -> Built:
         judge = run.settings.training_judge
         origin = run.models.describe_judge(judge, "judge") | {

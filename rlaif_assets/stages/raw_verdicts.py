@@ -8,7 +8,7 @@ from rlaif_assets.stages.prompts import Prompts
 from rlaif_assets.stages.stage import Built, Check, Stage
 from rlaif_core import checks, schemas
 from rlaif_core.errors import RlaifError
-from rlaif_core.judging import judge_orderings, list_orderings
+from rlaif_core.judging import count_fresh, judge_orderings, list_orderings
 
 READABLE = Check("verdicts_readable", "At most 20% of the verdicts are unreadable.", blocking=True)
 POSITION = Check("position_bias", "The judge does not mostly pick one slot.")
@@ -41,10 +41,8 @@ class RawVerdicts(Stage):
             raise RlaifError("The server refused so many candidates that no pair is left. Use other prompts.")
         table = judge_orderings(orderings, judge)
         table.to_parquet(folder / "raw_verdicts.parquet", index=False)
-        fresh = [not judge.computed.isdisjoint(ordering.cases) for ordering in orderings if ordering.cases]
         return Built(
-            computed=fresh.count(True),
-            reused=fresh.count(False),
+            *count_fresh(orderings, judge.computed),
             figures={column: int(table[column].sum()) for column in ("unreadable", "truncated", "identical")},
             provenance=run.models.describe_judge(settings) | {"template_hash": run.recipe(self)["template_hash"]},
             findings={READABLE: checks.verdicts_readable(table), POSITION: checks.position_bias(table)},

@@ -15,6 +15,8 @@ from rlaif_core.messages import (
     Messages,
     as_dicts,
     as_messages,
+    fold_system,
+    has_system,
     is_one_turn,
     transcript,
 )
@@ -114,8 +116,8 @@ class ChatFormat:
 
     def _render(self, messages: Messages, *, add_generation_prompt: bool) -> str:
         turns = tuple(Message(role, self._defuse(content)) for role, content in messages)
-        if len(turns) > 1 and turns[0].role == "system" and not self._takes_system:
-            turns = (Message(turns[1].role, f"{turns[0].content}\n\n{turns[1].content}"), *turns[2:])
+        if has_system(turns) and not self._takes_system:
+            turns = fold_system(turns)
         try:
             return self._apply(turns, add_generation_prompt)
         except TemplateError as error:

@@ -20,6 +20,7 @@ from rlaif_core.engines.scoring import Continuation, log_probabilities
 from rlaif_core.messages import THINK_CLOSE, THINK_OPEN, answer_of
 from rlaif_core.protocols import Completion, Draw, Reply
 from rlaif_core.settings import ComputeSettings, SamplingSettings
+from rlaif_core.verdicts import letter_cases
 
 
 class LanguageModel:
@@ -127,11 +128,10 @@ class LanguageModel:
         return tokens[:first] if first < len(tokens) else ()
 
     def _spellings(self, labels: Sequence[str]) -> list[list[int]]:
-        """The tokens that can open each label, and no other label. "a" is a word, so letters keep their case."""
+        """The tokens that can open each label, and no other label."""
         found = []
         for label in labels:
-            cases = {label, label.lower(), label.upper()} if len(label) > 1 else {label}
-            texts = [space + case for case in cases for space in ("", " ")]
+            texts = [space + case for case in letter_cases(label) for space in ("", " ")]
             encoded = {*map(self.chat.text, texts), *map(self.chat.opening, texts)}
             whole = {tokens[0] for tokens in encoded if len(tokens) == 1}
             found.append(whole or {tokens[0] for tokens in encoded})

@@ -9,7 +9,7 @@ from rlaif_core.reading.formats import READERS, format_of
 
 _HIDDEN = (".", "~$", "__")  # also Excel's lock files, and __MACOSX
 _ABOUT = re.compile(
-    r"(readme|licen[cs]e|changelog)([-_.].*)?|(config|state|dataset_(infos?|dict))\.json", re.IGNORECASE
+    r"(readme|licen[cs]e|changelog)([-_.].*)?\.txt|(config|state|dataset_(infos?|dict))\.json", re.IGNORECASE
 )
 _UNREADABLE = (".zip", ".tar", ".tgz", ".zst", ".bz2", ".xz", ".7z", ".arrow", ".feather", ".xlsb", ".numbers")
 _SPLITS = {

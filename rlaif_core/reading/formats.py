@@ -10,10 +10,12 @@ from pathlib import Path, PurePath
 from typing import BinaryIO, cast
 
 from rlaif_core.errors import InputError
+from rlaif_core.messages import SIDES
 from rlaif_core.reading import limits
 from rlaif_core.reading.delimited import delimited_rows
+from rlaif_core.reading.grids import could_be_names
 from rlaif_core.reading.json_values import json_rows
-from rlaif_core.reading.rows import PROMPT_COLUMNS, SIDES, Placed, Row, as_row, column_name
+from rlaif_core.reading.rows import PROMPT_COLUMNS, Placed, Row, as_row, column_name
 from rlaif_core.reading.workbooks import workbook_rows
 
 
@@ -80,7 +82,7 @@ def _plain_text(text: str, name: str, known: Collection[str]) -> Placed:
     first = text.lstrip().partition("\n")[0].rstrip()
     if re.fullmatch(r'[\[{]|\{\s*".*\}|\[\s*(\{\s*)?".*[\]},]', first):
         return json_rows(text, name, known)
-    if any(cell.strip('"').lower() in known for cell in re.split("[\t,;]", first)):
+    if could_be_names([cell.strip('"') for cell in re.split("[\t,;]", first)], known):
         return delimited_rows(text, name, known)
     return ((f"line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 

@@ -13,6 +13,7 @@ TOP = 20  # a header is looked for in this many filled rows
 Line = tuple[int, Sequence[Any]]  # a row's number and cells
 
 _MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
+_NO_NAME = re.compile(r"[\d.,]+|.*[.?!]|(\S+ ){4}.*")
 
 
 class Encoded(str):
@@ -38,17 +39,32 @@ def filled(cells: Sequence[Any]) -> int:
     return sum(not is_blank(cell) for cell in cells)
 
 
+def could_be_names(cells: Sequence[Any], known: Collection[str]) -> bool:
+    """A row of data may hold a word such as "question", but beside a number or a sentence."""
+    names = {column_name(str(cell)) for cell in cells}
+    return not names.isdisjoint(known) and not any(_NO_NAME.fullmatch(name) for name in names.difference(known))
+
+
 def find_header(top: Sequence[Line], known: Collection[str]) -> Header | None:
     """The first of these filled rows that names a known column and has only titles above it."""
     headers = []
     for index, (number, cells) in enumerate(top):
         names = [column_name(str(cell)) for cell in cells]
-        above_number, above = top[index - 1] if index else (number, ())
-        title = filled(above) == 1 and (index == 1 or str(above[0]).startswith("#"))
-        set_apart = title or above_number < number - 1 or filled(above) < filled(cells)
-        if set_apart and any(name in known for name in names):
+        if any(name in known for name in names) and (not index or _set_apart(top[:index], number, cells, known)):
             headers.append(Header(number, names))
     return min(headers, key=Header.doubt, default=None)
+
+
+def _set_apart(above: Sequence[Line], number: int, cells: Sequence[Any], known: Collection[str]) -> bool:
+    last_number, last = above[-1]
+    title = filled(last) == 1 and (len(above) == 1 or str(last[0]).startswith("#"))
+    narrower = all(filled(row) == 1 < filled(cells) or _extent(row) < _extent(cells) for _, row in above)
+    blank_between = last_number + sum(str(cell).count("\n") for cell in last) < number - 1
+    return title or narrower or (blank_between and could_be_names(cells, known))
+
+
+def _extent(cells: Sequence[Any]) -> int:
+    return max(index for index, cell in enumerate(cells) if not is_blank(cell))
 
 
 def no_header(name: str, first: Sequence[Any]) -> InputError:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from os.path import commonprefix
 
 from rlaif_core.errors import InputError
-from rlaif_core.messages import Message, Messages, as_messages, is_one_turn
-from rlaif_core.reading.rows import SIDES, Row, columns_of, is_blank
+from rlaif_core.messages import SIDES, Message, Messages, as_messages, is_one_turn
+from rlaif_core.reading.rows import Row, columns_of, is_blank
 from rlaif_core.reading.shapes import ASK_FOR_COLUMN, prompts_in, turns_in
 
 PairText = tuple[Messages, str, str]  # the prompt, the chosen reply and the rejected one

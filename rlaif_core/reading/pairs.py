@@ -13,11 +13,11 @@ import pandas as pd
 
 from rlaif_core import schemas
 from rlaif_core.errors import InputError
-from rlaif_core.messages import as_dicts, as_messages
-from rlaif_core.preferences import is_export, read_export
+from rlaif_core.messages import SIDES, as_dicts, as_messages
+from rlaif_core.preferences import is_as_written, is_export, read_export
 from rlaif_core.reading.formats import format_of, read_rows, stem_of
 from rlaif_core.reading.pair_shapes import PairText, pair_in
-from rlaif_core.reading.rows import SIDES, Row, column_name, columns_of, is_blank, require_column
+from rlaif_core.reading.rows import Row, column_name, columns_of, is_blank, require_column
 from rlaif_core.reading.shapes import prompt_columns
 from rlaif_core.reading.sources import read_source
 
@@ -74,7 +74,7 @@ def read_preferences(source: Path, column: str | None = None, reference: str | N
 def is_unedited(file: Path, parquet: Path) -> bool:
     """Whether a file holds just what was exported with this Parquet file."""
     if file == parquet or not is_export(parquet):
-        return is_export(parquet)
+        return is_export(parquet) and is_as_written(parquet)
     try:
         rows = read_rows(file)
         pairs = _pairs(rows)

@@ -8,7 +8,6 @@ from typing import Any
 from rlaif_core.errors import InputError
 from rlaif_core.reading import limits
 
-SIDES = ("chosen", "rejected")
 PLURALS = ("prompts", "questions")
 TURN_COLUMNS = ("messages", "conversations", "conversation", "turns")
 PROMPT_COLUMNS = ("prompt", *TURN_COLUMNS, "instruction", "question", *PLURALS, "text")  # the first of equals is read

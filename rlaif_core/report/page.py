@@ -14,6 +14,7 @@ from rlaif_core import checks, conclusions, schemas
 from rlaif_core.evaluation import Evaluation
 from rlaif_core.figures import SIGNS
 from rlaif_core.report import plots
+from rlaif_core.resolution import emitted
 
 
 def render_report(
@@ -75,7 +76,7 @@ def _biases(
 
 
 def _fates(pairs: pd.DataFrame) -> dict[str, int]:
-    kept = pairs[pairs["weight"] > 0]
+    kept = emitted(pairs)
     full, disagreeing = int((kept["weight"] == 1).sum()), int((kept["outcome"] == "disagreement").sum())
     return {
         "Emitted at full weight": full,

@@ -11,6 +11,7 @@ from typing import Annotated, Literal, Self, TypeGuard
 from pydantic import AliasPath, BaseModel, BeforeValidator, Field
 
 from rlaif_core.messages import THINK_CLOSE, THINK_OPEN, answer_of
+from rlaif_core.verdicts import letter_cases
 
 
 def _text(value: object) -> object:
@@ -88,11 +89,10 @@ class Answer:
         return self.answer != self.text.strip()
 
     def label_probabilities(self, labels: Sequence[str]) -> list[float]:
-        """At the answer's first token. "a" is a word, so letters keep their case."""
+        """At the answer's first token."""
         options = self._opening() if self.answer and self.ending != "refused" else []
         chances = [(option.token.strip(), math.exp(min(p, 0))) for option in options if _finite(p := option.logprob)]
-        spellings = [{label, label.lower(), label.upper()} if len(label) > 1 else {label} for label in labels]
-        return [math.fsum(chance for text, chance in chances if text in spelled) for spelled in spellings]
+        return [math.fsum(chance for text, chance in chances if text in letter_cases(label)) for label in labels]
 
     def _opening(self) -> list[Token]:
         """The likeliest tokens where the answer starts. Only some servers list the thinking's tokens too."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlaif_core.messages import Message, Messages, as_dicts
+from rlaif_core.messages import Messages, as_dicts, fold_system, has_system
 from rlaif_core.settings import JudgeSettings, PolicySettings
 
 _SIGNS = {  # of what a refusal is about, where that is not the field's own name
@@ -31,8 +31,8 @@ class Dialect:
     def body(self, request: Request) -> dict[str, Any]:
         """`extra_body` has the last word, and a null in it removes a field."""
         settings, turns = self._settings, request.messages
-        if "system" in self.refused and _has_system(turns):
-            turns = (Message(turns[1].role, f"{turns[0].content}\n\n{turns[1].content}"), *turns[2:])
+        if "system" in self.refused and has_system(turns):
+            turns = fold_system(turns)
         body = {
             "model": settings.served_name or settings.model,
             "messages": as_dicts(turns),
@@ -47,14 +47,10 @@ class Dialect:
     def learn(self, request: Request, complaint: str, *, fields: bool) -> None:
         """Without `fields`, only a refusal of the system role is believed."""
         names = [*self._wanted(request), "max_tokens"] if fields else []
-        for name in names + ["system"] * _has_system(request.messages):
+        for name in names + ["system"] * has_system(request.messages):
             if re.search(rf"\b({_SIGNS.get(name, name)})\b", complaint, re.IGNORECASE):
                 self.refused.add(name)
 
     def _wanted(self, request: Request) -> dict[str, object]:
         """Left alone, a server lets the model think, and applies the penalty of its generation config."""
         return {"chat_template_kwargs": {"enable_thinking": False}, "repetition_penalty": 1.0, **request.wanted}
-
-
-def _has_system(turns: Messages) -> bool:
-    return len(turns) > 1 and turns[0].role == "system"

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from threading import Event, Lock
 
+from rlaif_core.cost import estimate_tokens
 from rlaif_core.errors import InputError
 from rlaif_core.judges.modes import MODES
 from rlaif_core.messages import as_messages
 from rlaif_core.protocols import Case, Completion
 from rlaif_core.served.answers import Answer
 from rlaif_core.served.calls import FailedCall, call_all
-from rlaif_core.served.cost import estimate_tokens
 from rlaif_core.served.dialect import Request
 from rlaif_core.served.server import Server
 from rlaif_core.settings import JudgeSettings

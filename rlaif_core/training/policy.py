@@ -7,7 +7,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors import SafetensorError
 
-from rlaif_core.engines.devices import pick_dtype
+from rlaif_core.engines.devices import pick_device, pick_dtype
 from rlaif_core.engines.language_model import LanguageModel
 from rlaif_core.engines.loading import Model, load_model, load_tokenizer
 from rlaif_core.engines.pinning import PinnedModel
@@ -36,13 +36,18 @@ class TrainablePolicy:
         self.engine.chat.tokenizer.save_pretrained(folder)
 
 
+def check_compute(train: TrainSettings, compute: ComputeSettings) -> None:
+    pick_device(compute)
+    if train.lora_rank and compute.dtype == "float16":
+        raise InputError("Gradients underflow in float16. Set compute.dtype to auto, bfloat16 or float32.")
+
+
 def load_trainable(
     pinned: PinnedModel, policy: PolicySettings, train: TrainSettings, compute: ComputeSettings, seed: int
 ) -> TrainablePolicy:
     """Dropout stays off, so that before the first step the policy equals its reference."""
+    check_compute(train, compute)
     if train.lora_rank:
-        if compute.dtype == "float16":
-            raise InputError("Gradients underflow in float16. Set compute.dtype to auto, bfloat16 or float32.")
         weights = load_model(pinned, compute, trainable_adapter=True)
         if not pinned.base:
             weights = _new_adapter(weights, train.lora_rank, seed)

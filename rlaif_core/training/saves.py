@@ -17,12 +17,15 @@ def save(trainer: Trainer, path: Path) -> None:
 
 
 def restore(trainer: Trainer, path: Path) -> bool:
-    """Whether there was a whole save to go on from."""
+    """Whether there was a whole save, in the same precision, to go on from."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():
                 return False
     except (FileNotFoundError, zipfile.BadZipFile):
         return False
-    trainer.restore(torch.load(path, map_location="cpu", weights_only=True))
+    state = torch.load(path, map_location="cpu", weights_only=True)
+    if state["precision"] != trainer.precision:
+        return False
+    trainer.restore(state)
     return True

@@ -71,6 +71,7 @@ class Trainer:
             self._optimizer.step()
             self.history.append({"step": number + 1, "loss": loss, "reward_margin": margin, "learning_rate": rate})
             yield len(self.history) / len(self.steps)
+        self._team.gather([])  # GPUs work asynchronously, and no member may leave before the last sum has reached all
 
     def backward(self, step: Sequence[Group], budget: int) -> list[list[float]]:
         """Set the gradient to that of these prompts. Returns each pair's unweighted loss and reward margin."""
@@ -103,6 +104,11 @@ class Trainer:
         with torch.autocast(self._model.device.type, torch.bfloat16, enabled=self._policy.mixed_precision):
             return log_probabilities(self._model, replies, budget)
 
+    @property
+    def precision(self) -> str:
+        """What `dtype: auto` came to on this device. Reference scores hold only in their own."""
+        return "mixed" if self._policy.mixed_precision else str(self._model.dtype)
+
     def state(self) -> dict[str, Any]:
         """All that `restore` needs. The data order and the schedule follow from the seed and the history's length."""
         return {
@@ -110,6 +116,7 @@ class Trainer:
             "optimizer": self._optimizer.state_dict(),
             "reference": [self._reference.get(reply) for reply in self._replies],
             "history": self.history,
+            "precision": self.precision,
         }
 
     def restore(self, state: dict[str, Any]) -> None:

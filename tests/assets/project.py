@@ -23,6 +23,7 @@ SETTINGS = {
     "sampling": {"n_candidates": 3, "max_new_tokens": 6},
     "judge": {"model": "judge", "mode": "classifier"},
     "train": {"learning_rate": 0.01, "prompts_per_step": 2},
+    "compute": {"device": "cpu"},
 }
 UNREADABLE_JUDGE = {"model": "policy", "mode": "json", "max_tokens": 2}
 

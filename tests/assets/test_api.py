@@ -103,6 +103,9 @@ def test_a_judge_that_decides_nothing_raises(value, error, words):
         (PROMPTS, {"model": "any", "mode": "rubric"}, {}, "needs principles"),
         (PROMPTS, Larger(), {"sampling": {"n_candidate": 2}}, "did you mean 'n_candidates'"),
         (["One?", 2], Larger(), {}, r"prompts\[1\]"),
+        (PROMPTS, Larger, {}, r"Give an object, Larger\(\)"),
+        ({"prompt": PROMPTS}, Larger(), {}, "is a mapping"),
+        (pd.DataFrame(PROMPTS), Larger(), {}, "column"),
         ([], Larger(), {}, "no prompt"),
     ],
 )
@@ -115,3 +118,10 @@ def test_it_imports_neither_dagster_nor_torch():
     code = "import sys, rlaif_core.api; print({'dagster', 'torch'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_conversations_as_pandas_reads_them_from_parquet(tmp_path):
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "One?"}]
+    pd.DataFrame({"messages": [turns]}).to_parquet(tmp_path / "chats.parquet")
+
+    assert make_pairs(pd.read_parquet(tmp_path / "chats.parquet"), Digits(), Larger())["prompt"][0] == turns

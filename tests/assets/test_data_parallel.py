@@ -35,7 +35,16 @@ def test_two_processes_give_one_processs_losses_and_weights_with_uneven_groups(p
     def trained(workers):
         project.move_home(f"home{workers}")
         options = ("--output", output := project.folder / f"out{workers}", f"--set=compute.workers={workers}")
-        ended = project.rlaif("dpo", "--base=policy", "--pairs=pairs.jsonl", *options, "--set", train, "--json")
+        ended = project.rlaif(
+            "dpo",
+            "--base=policy",
+            "--pairs=pairs.jsonl",
+            *options,
+            "--set=compute.device=cpu",
+            "--set",
+            train,
+            "--json",
+        )
         assert ended.assets and ("Training processes: 2" in ended.err) == (workers == 2)
         return pd.read_parquet(output / "history.parquet"), load_file(next(output.glob("*.safetensors")))
 

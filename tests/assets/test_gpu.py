@@ -21,6 +21,11 @@ DEVICE = pick_device(ComputeSettings())
 pytestmark = pytest.mark.skipif(DEVICE.type == "cpu", reason="needs a CUDA or MPS GPU")
 
 
+@pytest.fixture(autouse=True)
+def without_gpu(project):
+    project.configure(compute={"device": "auto"})
+
+
 @pytest.mark.parametrize("name", architectures.ALL)
 def test_scores_and_greedy_replies_equal_the_cpus(name):
     prompts = [(5, 6, 7), (5, 6, *range(20, 35))]

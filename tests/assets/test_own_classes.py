@@ -20,6 +20,16 @@ class Words:
         return prompt[-1]["content"] + " " + "x" * (1 + seed % 3) + "y" * (3 - seed % 3)
 
 
+class Down:
+    def compare(self, prompt, a, b):
+        raise ConnectionError("the service is down")
+
+
+class Terse:
+    def score(self, reply):
+        pass
+
+
 class Nothing:
     pass
 
@@ -58,13 +68,14 @@ def test_an_experiment_names_a_judge_and_a_sampler_of_the_users_own(own):
     tuned = pd.read_parquet(Path(ended.assets["win_rate_eval"]["path"], "replies.parquet"))["tuned"]
     assert not tuned.str.startswith("Held out").any()  # the evaluation is of the weights, not of the class
     assert own.run().computed == [0] * 6
+    pair = pd.read_parquet(ended.assets["resolved_pairs"]["parquet"])["pair_id"][0]
+    assert "in mode class" in own.rlaif("explain", own.file, pair).out
     assert own.rlaif("clean", "--served", "--yes").status == 0 and own.run().computed == [0] * 6
 
 
 def test_a_change_to_a_file_that_the_class_imports_is_judged_anew(own):
     own.run(until="resolved_pairs")
     (own.folder / "taste.py").write_text('LETTER = "y"')
-    del sys.modules["taste"]
 
     assert excess_of_x(own.run(until="resolved_pairs")) == {-1, -2}
     assert own.folder / "taste.py" in Experiment.from_file(own.file).sources()
@@ -76,6 +87,9 @@ def test_a_change_to_a_file_that_the_class_imports_is_judged_anew(own):
         ("judge.model=other.py:Count", "Cannot read"),
         ("judge.model=mine.py:Cuont", "has no class Cuont"),
         ("judge.model=mine.py:Nothing", "score(self, prompt, reply)"),
+        ("judge.model=mine.py:Terse", "score(self, prompt, reply)"),
+        ("compute.device=gpu", "compute.device"),
+        ("compute.dtype=float16", "float16"),
         ("judge.model=mine.py:Needy", "'letter'"),
         ("eval.judge.model=mine.py:Nothing", "score(self, prompt, reply)"),
         ("judge.principles=[Short]", "takes no principles"),
@@ -92,6 +106,19 @@ def test_a_mistake_in_naming_a_class_is_found_before_any_sampling(own, override,
 
 
 def test_a_syntax_error_names_its_line(own):
-    (own.folder / "mine.py").write_text("\nLETTER = = 1")
+    (own.folder / "taste.py").write_text("\nLETTER = = 1")
 
-    assert own.run().refused(2, "mine.py, line 2")
+    assert own.run().refused(2, "taste.py, line 2")
+
+
+def test_a_class_imports_from_a_folder_that_is_no_package(own):
+    (own.folder / "lib").mkdir()
+    (own.folder / "lib" / "letters.py").write_text('LETTER = "y"')
+    (own.folder / "taste.py").write_text("from lib.letters import LETTER")
+
+    assert excess_of_x(own.run(until="resolved_pairs")) == {-1, -2}
+    assert own.folder / "lib" / "letters.py" in Experiment.from_file(own.file).sources()
+
+
+def test_a_service_that_is_down_is_not_taken_for_a_disk_fault(own):
+    assert own.run("judge.model=mine.py:Down").refused(1, "Down.compare raised ConnectionError", "0 of 42 answers")

@@ -200,7 +200,7 @@ def test_without_the_extra_asking_for_ray_says_how_to_install_it(project, monkey
     monkeypatch.setitem(sys.modules, "ray", None)
     ended = project.run(*ON_RAY)
 
-    assert ended.refused(2, "pip install -e '.[ray]'") and not ended.json["assets"]
+    assert ended.refused(2, "pip install '.[ray]'") and not ended.json["assets"]
     assert project.run(until="candidates").assets
 
 

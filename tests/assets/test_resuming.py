@@ -1,9 +1,11 @@
 import itertools
+import math
 import signal
 from pathlib import Path
 
 import dagster as dg
 import pytest
+import torch
 
 from rlaif_assets import training
 from rlaif_core.engines import local_judge
@@ -82,6 +84,14 @@ def test_training_takes_only_the_steps_that_are_left_even_at_another_token_budge
     assert "goes on after step 4" in resumed.err
     assert len(losses(resumed)) == 6
     assert losses(resumed) == pytest.approx(losses(unbroken(project, until="dpo_checkpoint")), abs=1e-3)
+
+
+def test_a_save_of_another_precision_starts_the_training_over(project, monkeypatch):
+    stop_training(project, monkeypatch, steps=2)
+    monkeypatch.setattr("rlaif_core.engines.loading.pick_dtype", lambda compute: torch.bfloat16)
+    again = project.run(until="dpo_checkpoint")
+
+    assert "goes on" not in again.err and losses(again)[0] == pytest.approx(math.log(2), abs=1e-4)
 
 
 def test_a_truncated_save_starts_the_training_over(project, monkeypatch):

@@ -148,6 +148,17 @@ def test_pairs_spares_an_export_that_the_user_has_filtered(project, name):
     assert project.rlaif(*command).refused(2, name, "edited") and file.read_text() == kept
 
 
+@pytest.mark.parametrize("edit", [{"weight": 0.5}, {"note": "checked"}])
+def test_pairs_replaces_its_parquet_file_only_while_it_is_unedited(project, edit):
+    options = ["--base", "policy", "--judge", "judge", "--set=judge.mode=classifier", "--max-new-tokens", 6]
+    command = ["pairs", *options, "--prompts", "prompts.jsonl", "--output", "x.jsonl", "--set=prompts.system=Hi"]
+    assert project.rlaif(*command).status == project.rlaif(*command).status == 0
+    pd.read_parquet("x.parquet").assign(**edit).to_parquet("x.parquet")
+
+    assert project.rlaif(*command).refused(2, "x.parquet", "edited")
+    assert all(set(pd.read_parquet("x.parquet")[column]) == {value} for column, value in edit.items())
+
+
 @pytest.mark.parametrize(
     ("owner", "method", "remedy"), [(Trainer, "backward", "train.max_length"), (torch.optim.AdamW, "step", "use LoRA")]
 )

@@ -78,6 +78,11 @@ def test_a_single_row_is_not_taken_for_a_wrapped_list(tmp_path, row):
     assert texts(save(tmp_path / "p.json", json.dumps(row))) == ["a"]
 
 
+def test_a_text_file_may_open_with_the_word_question(tmp_path):
+    lines = ["Question, why is the sky blue?", "Hello, who are you?"]
+    assert texts(save(tmp_path / "p.txt", "\n".join(lines))) == lines
+
+
 def test_a_named_column_marks_the_header(tmp_path):
     file = save(tmp_path / "p.csv", "Tickets\nid;Customer  message\n1;Hi, there")
     assert texts(file, column="customer message") == ["Hi, there"]
@@ -119,6 +124,10 @@ def test_a_json_string_that_spells_messages_stays_text(tmp_path):
         ("p.txt", "a".encode("utf-16-le"), "Save it as UTF-8"),
         ("p.txt", b"version https://git-lfs.example/spec", "git lfs pull"),
         ("p.csv", b"What is love?\nWhy?", "no header .* first row is: What is love"),
+        ("p.csv", b",ask,kind\n0,Where?,question\n1,Bye,poem", "no header .* first row is: ask, kind"),
+        ("p.csv", b'ask,kind\n"Two\nlines",poem\nHello,text\nBye,poem', "no header"),
+        ("p.csv", b"ask,kind\nHello,\nWhy,question\nBye,poem", "no header"),
+        ("p.csv", b"ask,kind\nHello,poem\n\nWhy?,question\nBye,poem", "no header"),
         ("p.csv", b"ask,kind\nHello,text\nBye,poem", "no header .* first row is: ask, kind"),
         ("p.csv", b"id,prompt\n1,a\n2,Hello, you", "line 3: the row has more cells"),
         ("p.csv", b"prompt,note\na,\nHello, you,", "line 3: the row has more cells"),

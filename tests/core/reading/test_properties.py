@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlaif_core.errors import InputError
+from rlaif_core.messages import SIDES
 from rlaif_core.preferences import export_paths, export_preferences
 from rlaif_core.reading.pairs import read_preferences
-from rlaif_core.reading.rows import PROMPT_COLUMNS, SIDES
+from rlaif_core.reading.rows import PROMPT_COLUMNS
 from tests.core.reading.saved import delimited, pairs, save, texts
 from tests.core.scripted import turns
 

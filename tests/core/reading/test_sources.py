@@ -32,6 +32,12 @@ def test_a_folder_gives_its_data_files_in_order_and_nothing_else(tmp_path):
     assert prompts(tmp_path / "data")[2].source == "data/more/latest.txt.gz, line 1"
 
 
+def test_a_table_about_licences_is_data(tmp_path):
+    save(tmp_path / "data/billing.csv", [{"prompt": "a"}])
+    save(tmp_path / "data/license_questions.csv", [{"prompt": "b"}])
+    assert texts(tmp_path / "data") == ["a", "b"]
+
+
 def test_an_exports_three_files_count_once_and_keep_their_weights(exported):
     folder, preferences = exported
     assert texts(folder) == ["one", "two", "three"]

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
+from rlaif_core.cost import Cost, judging_cost
 from rlaif_core.errors import InputError, RlaifError
-from rlaif_core.served.cost import Cost, judging_cost
 from tests.core.served.loopback import asked, case, fails, judge_settings, judging, prefers_star, says
 
 VOTE = {"B": 0.5, " B": 0.1, "A": 0.2, "a": 0.2}  # B by a margin of (0.6 - 0.2) / 0.8

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from rlaif_core.cost import Cost, sampling_cost
 from rlaif_core.errors import RlaifError
 from rlaif_core.messages import Message, as_messages
 from rlaif_core.protocols import Completion, Draw
-from rlaif_core.served.cost import Cost, sampling_cost
 from rlaif_core.served.sampler import sample_on
 from rlaif_core.served.server import Server
 from rlaif_core.settings import PolicySettings, SamplingSettings

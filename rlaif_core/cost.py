@@ -9,7 +9,7 @@ from rlaif_core.messages import transcript
 from rlaif_core.protocols import Case, Draw
 from rlaif_core.settings import JudgeSettings, SamplingSettings
 
-BYTES_PER_TOKEN = 4
+TEXT_BYTES_PER_TOKEN = 4
 TEMPLATE_TOKENS = 30  # a chat template's role marks and default system message
 
 
@@ -21,7 +21,7 @@ class Cost:
 
 
 def estimate_tokens(prompt: str) -> int:
-    return TEMPLATE_TOKENS + math.ceil(len(prompt.encode()) / BYTES_PER_TOKEN)
+    return TEMPLATE_TOKENS + math.ceil(len(prompt.encode()) / TEXT_BYTES_PER_TOKEN)
 
 
 def sampling_cost(settings: SamplingSettings, draws: Sequence[Draw]) -> Cost:
