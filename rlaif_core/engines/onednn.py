@@ -1,17 +1,23 @@
 """Frozen float32 linear layers on oneDNN.
 
 torch sends these products to MKL, which leaves much of an AMD processor idle. oneDNN, which torch also
-ships, does the same float32 arithmetic on the same weights, with no copy of them.
+ships, does the same float32 arithmetic on the same weights, with no copy of them. Without AVX-512, it is ahead only
+on few rows.
 """
 
+import math
 import platform
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+_MKL_AHEAD_FROM = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 512  # rows
+
 
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if inputs.numel() >= _MKL_AHEAD_FROM * inputs.shape[-1]:
+        return nn.functional.linear(inputs, weight, bias)
     output: Tensor = torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
     return output
 

@@ -18,7 +18,7 @@ def layers(bias=True):
 
 
 @pytest.mark.parametrize("bias", [True, False])
-@pytest.mark.parametrize("shape", [(1, 48), (7, 48), (1, 9, 48), (5, 1, 48), (2, 3, 4, 48)])
+@pytest.mark.parametrize("shape", [(1, 48), (7, 48), (1, 9, 48), (5, 1, 48), (2, 3, 4, 48), (1, 600, 48)])
 def test_the_product_and_its_gradient_equal_torchs(bias, shape):
     plain, fast = layers(bias)
     source, pull = torch.randn(shape, requires_grad=True), torch.randn(40)
