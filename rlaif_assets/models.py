@@ -161,7 +161,8 @@ class Models:
         if judge.endpoint:
             return Stored("Judging", rows, partial(self.servers.judge, judge), codec, None, approve)
         load = partial(self._loaders.judge, self.judge_model(judge), judge)
-        return Stored("Judging", rows, load, codec, 64 if judge.mode == "json" else 12, approve, spread=self._spread)
+        size = 64 if judge.mode == "json" else 24 if judge.pointwise else 12
+        return Stored("Judging", rows, load, codec, size, approve, spread=self._spread)
 
     def _rows(self, kind: str, recipe: dict[str, Any]) -> Rows:
         rows = self._store.rows(f"{kind}-{digest(recipe)}")

@@ -8,6 +8,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 from transformers import AutoTokenizer
+from transformers.activations import NewGELUActivation
 from transformers.utils.hub import cached_file
 from transformers.utils.logging import set_tqdm_hook
 
@@ -72,8 +73,16 @@ def load_model(pinned: PinnedModel, compute: ComputeSettings, *, trainable_adapt
             f"{pinned.name} takes {model.get_memory_footprint() / 1e9:.1f} GB in {model.dtype}, which {device} does "
             "not have free. Use a smaller model or a larger device, or serve a judge from an endpoint."
         ) from None
+    _fuse_gelu(model)
     use_onednn(model.eval().requires_grad_(False))
     return model
+
+
+def _fuse_gelu(model: Model) -> None:
+    """T5 and GPT-2 spell out in seven passes what torch does in one."""
+    for name, module in list(model.named_modules()):
+        if type(module) is NewGELUActivation:
+            model.set_submodule(name, torch.nn.GELU("tanh"))
 
 
 def load_for_inference(pinned: PinnedModel, compute: ComputeSettings, kept: Kept | None = None) -> Model:

@@ -8,6 +8,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 Encoded = Mapping[str, Sequence[int]]
 
+_ALIKE = 0.9  # of a batch's longest item; shorter ones would be largely padding
+_LEAST_SHARE = 4  # but under a quarter of the budget, a batch would leave the device idle
+
 
 def padded_batches(
     items: Sequence[Encoded], pad: int | None, budget: int, device: torch.device
@@ -16,7 +19,9 @@ def padded_batches(
     lengths = [len(item["input_ids"]) for item in items]
     waiting = sorted(range(len(items)), key=lambda index: -lengths[index])
     while waiting:
-        size = 1 if pad is None else max(budget // lengths[waiting[0]], 1)
+        longest = lengths[waiting[0]]
+        alike = sum(lengths[index] >= _ALIKE * longest for index in waiting[: budget // longest])
+        size = 1 if pad is None else max(alike, budget // (_LEAST_SHARE * longest), 1)
         batch, waiting = waiting[:size], waiting[size:]
         rows = [{**items[index], "attention_mask": [1] * lengths[index]} for index in batch]
         yield (

@@ -32,7 +32,7 @@ def statuses(project):
 
 
 def test_a_run_killed_in_each_long_asset_ends_as_an_unbroken_one(project):
-    project.write_prompts(44)  # 138 candidates; a shard has 129 when sampling and 12 when judging
+    project.write_prompts(44)  # 138 candidates; a shard has 129 when sampling and 24 when judging
 
     assert signalled(project, "SIGKILL", "sample", 135).status == -signal.SIGKILL
     assert project.run(until="candidates").computed == [0, 9]
@@ -104,6 +104,7 @@ def test_a_truncated_save_starts_the_training_over(project, monkeypatch):
 
 
 def test_after_one_failed_batch_the_next_run_does_only_that_batch(project, monkeypatch):
+    project.write_prompts(12)
     real = local_judge.judge_by_classifier
 
     def judge(model, settings, cases):
@@ -116,9 +117,9 @@ def test_after_one_failed_batch_the_next_run_does_only_that_batch(project, monke
         failed = project.run()
     again = project.run()
 
-    assert failed.refused(1, "out of memory", "12 of 24")
+    assert failed.refused(1, "out of memory", "18 of 42")
     assert list(failed.json["assets"]) == ["prompts", "candidates"]
-    assert again.computed[:3] == [0, 0, 4 * 6]
+    assert again.computed[:3] == [0, 0, 8 * 6]
     assert again.versions == unbroken(project).versions
 
 
