@@ -11,6 +11,7 @@ import dagster as dg
 from rlaif_assets import resource
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.metadata import column_schema, result_metadata
+from rlaif_assets.progress import note
 from rlaif_assets.run import Run
 from rlaif_assets.stages.stage import Check, Stage
 from rlaif_core.checks import Finding
@@ -73,6 +74,9 @@ def build_asset(
             raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from error
 
         findings = {check: outcome.result.manifest.findings[check.name] for check in stage.checks}
+        for check, finding in findings.items():
+            if outcome.computed and not (finding.passed or check.blocking):  # now, while there is work to be spared
+                note(f"Warning: {finding.message}")
         yield dg.MaterializeResult(
             asset_key=key,
             metadata=metadata,

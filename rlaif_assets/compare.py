@@ -6,10 +6,10 @@ from rlaif_core.digests import derive_seed
 from rlaif_core.errors import InputError
 from rlaif_core.messages import as_messages
 from rlaif_core.prompts import prompt_id, with_system
-from rlaif_core.protocols import Draw
+from rlaif_core.protocols import Completion, Draw
 
 
-def answer_with_both(run: Run, prompt: str) -> dict[str, str]:
+def answer_with_both(run: Run, prompt: str) -> dict[str, Completion]:
     """Both draw from one random stream, with the experiment's system message and sampling settings."""
     if not prompt.strip():
         raise InputError("The prompt is empty.")
@@ -24,5 +24,5 @@ def answer_with_both(run: Run, prompt: str) -> dict[str, str]:
         ((_, completion),) = run.models.sampler(model, whose)([draw])
         if completion.finish_reason == "prompt_too_long":
             raise InputError("The prompt fills the model's context. Shorten it.")
-        replies[side] = completion.answer
+        replies[side] = completion
     return replies

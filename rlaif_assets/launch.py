@@ -12,6 +12,7 @@ from rlaif_assets.assets import build_asset
 from rlaif_assets.experiment import Experiment
 from rlaif_assets.history import history
 from rlaif_assets.planning import plan_run
+from rlaif_assets.progress import note
 from rlaif_assets.run import opened
 from rlaif_assets.schedule import build_schedule
 from rlaif_assets.servers import COUNTS
@@ -32,6 +33,8 @@ def launch(
     experiment: Experiment, stages: Sequence[Stage], overrides: Sequence[str] = (), *, dry_run: bool = False
 ) -> Report:
     store = locations.store_folder()
+    if not store.exists():
+        note(f"Starting a new store in {store}. To reuse earlier work, run from the same folder or set DAGSTER_HOME.")
     if cron := experiment.load(overrides).schedule:  # bad settings leave no run behind
         build_schedule(experiment, cron, store)
     if dry_run:

@@ -25,10 +25,10 @@ pairs on which a judge's two orders disagreed.
 ## Use
 
 ```python
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import pipeline
 
-model = AutoModelForCausalLM.from_pretrained(folder){needs}
-tokenizer = AutoTokenizer.from_pretrained(folder)
+chat = pipeline("text-generation", "path/to/this/folder"){needs}
+print(chat([{{"role": "user", "content": "Hello"}}], max_new_tokens=64)[0]["generated_text"][-1]["content"])
 ```
 
 ## Provenance

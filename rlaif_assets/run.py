@@ -59,7 +59,8 @@ class Run:
         result = self._results.get(stage) or self.store.result(self.address(stage))
         if result is None:
             raise MissingResult(
-                f"{stage.label} has no result for the current settings and files. Materialize it first."
+                f"{stage.label} has no result for the current settings and files in {self.store.root}. "
+                "Materialize it first: `rlaif run` on the experiment does that."
             )
         for check in stage.checks:
             if check.blocking and not (finding := result.manifest.findings[check.name]).passed:

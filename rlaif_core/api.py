@@ -1,6 +1,7 @@
 """From prompts to preference pairs in one call, without Dagster or a store. Engines are imported when they are used."""
 
 import json
+import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -19,6 +20,7 @@ from rlaif_core.judging import judge_orderings, list_orderings
 from rlaif_core.preferences import as_exported, build_preferences
 from rlaif_core.prompts import prompts_of, read_prompts, split_prompts
 from rlaif_core.protocols import CandidateSampler, Judge
+from rlaif_core.reading.hub import is_data_set
 from rlaif_core.reading.rows import as_row
 from rlaif_core.resolution import resolve_pairs
 from rlaif_core.settings import ComputeSettings, JudgeSettings, PromptSettings, Settings
@@ -93,6 +95,8 @@ def _keys(model: object) -> Keys | None:
 
 
 def _prompts(given: Iterable[object] | str | Path, settings: PromptSettings) -> pd.DataFrame:
+    if isinstance(given, str) and not (os.path.exists(given) or is_data_set(settings.path)):  # noqa: PTH110
+        raise InputError(f"There is no file {given!r:.200}. A string is read as a path; for one prompt, give a list.")
     if isinstance(given, str | Path):
         return split_prompts(read_prompts(settings.path, settings), settings)[0]
     if isinstance(given, Mapping):

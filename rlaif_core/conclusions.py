@@ -38,8 +38,12 @@ def remarks(figures: Figures) -> list[str]:
 def _on_settling(figures: Figures) -> str | None:
     if figures["verdict"] != "inconclusive" or not figures["evaluated"]:
         return None
-    if figures["prompts_to_settle"] is None:
-        return "Wins and losses are level, so nothing suggests that more prompts would show a difference."
+    if figures["wins"] <= figures["losses"]:
+        return (
+            "Wins do not outnumber losses, so nothing suggests that more prompts would show a gain. Read some pairs: "
+            "training teaches only what some candidates already do and the judge clearly prefers. Try a more concrete "
+            "principle, a prompts.system that draws the behaviour out, or a larger judge."
+        )
     return f"If these shares hold, about {figures['prompts_to_settle']:,} held-out prompts in all would settle it."
 
 

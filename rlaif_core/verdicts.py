@@ -3,8 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, Literal, Self
 
 from rlaif_core.settings import Principle
@@ -118,3 +120,14 @@ def verdict_from_scores(a: Score, b: Score) -> Verdict:
     difference = a.value - b.value
     toward_a = math.tanh(difference / 2) if a.scale == "reward" else difference  # tanh(x / 2) = 2 sigmoid(x) - 1
     return Verdict.leaning(toward_a, f"A scores {a.value:.3f}, B scores {b.value:.3f}", raw)
+
+
+def principle_means(raws: Iterable[str]) -> dict[str, float]:
+    """Each principle's mean P(yes), from the raw output of verdicts on rubric scores. Each reply is A equally often."""
+    seen = defaultdict(list)
+    for raw in raws:
+        if (first := raw.partition("\n")[0]).startswith("A: {"):
+            for principle, p in json.loads(first.removeprefix("A: ")).items():
+                if p is not None and math.isfinite(p):
+                    seen[principle].append(p)
+    return {principle: fmean(values) for principle, values in seen.items()}

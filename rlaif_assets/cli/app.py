@@ -19,6 +19,7 @@ app = typer.Typer(
     help="Improve an open language model from AI feedback, and measure whether it worked.",
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 File = Annotated[Path, Argument(help="The experiment's YAML file.", show_default=False)]
@@ -195,9 +196,10 @@ def compare(
         with opened(Experiment.from_file(file), overrides or ()) as run:
             replies = answer_with_both(run, prompt)
     if as_json:
-        print_json({"prompt": prompt} | replies)
+        print_json({"prompt": prompt} | {side: reply.answer for side, reply in replies.items()})
     else:
-        side_by_side({"Starting model": replies["base"], "Checkpoint": replies["tuned"]})
+        named = {"Starting model": replies["base"], "Checkpoint": replies["tuned"]}
+        side_by_side({name + " (cut off)" * (r.finish_reason == "length"): r.answer for name, r in named.items()})
 
 
 @app.command()

@@ -30,7 +30,7 @@ def finish(report: "Report", as_json: bool) -> None:
 
 
 def show_plan(plans: Mapping[str, Figures]) -> None:
-    say("A dry run: no model was called. Tokens are estimated.", "bold")
+    say("A dry run: no model was called. Counts are of rows, and tokens are estimated.", "bold")
     for name, plan in plans.items():
         bound = "" if plan["exact"] else "at most "
         line = f"  {name:<15} would compute {bound}{plan['computed']} and reuse {plan['reused']}"
@@ -59,6 +59,8 @@ def _summarize(report: "Report") -> None:
         for name, figures in assets.items():
             reuse = f", {figures['reused']} reused" if figures["reused"] else ""
             say(f"  {name:<15} {_STEPS[name](figures)} ({figures['seconds']:.0f} s{reuse})")
+            for principle, p in figures.get("mean_p_yes", {}).items():
+                say(f"  {'':<15} {p:.0%} yes on average: {one_line(principle)}")
             if figures.get("calls"):
                 say(f"  {'':<15} {usage_line(figures)}")
         if report.usage["calls"]:
@@ -109,8 +111,8 @@ _STEPS = {
     ),
     "candidates": _candidates,
     "raw_verdicts": "{unreadable} unreadable, {truncated} on shortened text".format_map,
-    "resolved_pairs": "{pairs_emitted} of {pairs_judged} emitted; {agreements} agreements, {disagreements} "
-    "disagreements, {ties} ties, {unreadable} unreadable, {identical} identical".format_map,
+    "resolved_pairs": "{pairs_emitted} of {pairs_judged} emitted, {down_weighted} of them at less than full weight; "
+    "{disagreements} disagreements, {ties} ties, {unreadable} unreadable, {identical} identical".format_map,
     "dpo_checkpoint": _checkpoint,
     "win_rate_eval": "{wins} wins, {ties} ties, {losses} losses; {unreadable} verdicts unreadable".format_map,
 }

@@ -51,6 +51,20 @@ def check_template(settings: JudgeSettings) -> None:
         raise InputError(f"The judge's template lacks {_braced(needed - found)}, which mode {settings.mode} needs.")
 
 
+def doubts(settings: JudgeSettings) -> list[str]:
+    """What is allowed, but is more often a slip."""
+    asked = [bool(re.search("[?\uff1f\u061f]", principle.text)) for principle in settings.principles]
+    if settings.mode == "rubric":
+        return [
+            f"Mode rubric asks yes/no questions, and {principle.text!r} is not one. Write it as a question."
+            for principle, is_question in zip(settings.principles, asked, strict=True)
+            if not is_question
+        ]
+    if asked and all(asked) and "mode" not in settings.model_fields_set:
+        return [f"The judge's mode is {settings.mode}, the default. For yes/no questions, set judge.mode to rubric."]
+    return []
+
+
 def _braced(names: set[str]) -> str:
     return ", ".join(f"{{{name}}}" for name in sorted(names))
 

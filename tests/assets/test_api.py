@@ -106,6 +106,7 @@ def test_a_judge_that_decides_nothing_raises(value, error, words):
         (PROMPTS, Larger, {}, r"Give an object, Larger\(\)"),
         ({"prompt": PROMPTS}, Larger(), {}, "is a mapping"),
         (pd.DataFrame(PROMPTS), Larger(), {}, "column"),
+        ("Why? " * 100, Larger(), {}, "give a list"),
         ([], Larger(), {}, "no prompt"),
     ],
 )

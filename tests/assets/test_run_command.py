@@ -218,3 +218,10 @@ def test_the_clock_leaves_out_paused_time(monkeypatch):
 def test_help_imports_nothing_slow(project):
     code = "import sys, json, rlaif_assets.cli.app; print(json.dumps(list(sys.modules)))"
     assert not {"dagster", "torch", "pandas"} & set(json.loads(wait(project.start("-c", code)).out))
+
+
+def test_a_new_store_and_a_warning_are_announced_as_they_arise(project):
+    first, second = project.run(until="raw_verdicts").err, project.run(until="raw_verdicts").err
+
+    assert f"new store in {project.store}" in first and first.index("cut off") < first.index("Judging")
+    assert "new store" not in second

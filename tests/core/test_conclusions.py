@@ -27,7 +27,7 @@ def test_the_headline_gives_the_verdict_and_its_evidence(replies, opening, endin
 def test_only_an_inconclusive_result_says_what_would_settle_it():
     # lead 0.1, variance 0.24, z = 2.8016: 0.1 n = z sqrt(0.24 n + 1) at n = 192.4, which rounds up to 200.
     assert "about 200 held-out prompts" in said([WIN] * 12 + [LOSS] * 8)
-    assert "level" in said([WIN, LOSS])
+    assert "Wins do not outnumber losses" in said([WIN, LOSS]) and "would settle" not in said([WIN, LOSS, LOSS])
     assert said([LOSS] * 10) == "Replies shrank from 2 to 1 characters on average."
 
 

@@ -6,7 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlaif_core.settings import Principle
-from rlaif_core.verdicts import Score, parse_verdict, rubric_score, verdict_from_labels, verdict_from_scores
+from rlaif_core.verdicts import (
+    Score,
+    parse_verdict,
+    principle_means,
+    rubric_score,
+    verdict_from_labels,
+    verdict_from_scores,
+)
 
 OWN = '{"preferred": "B", "margin": 0.4, "reason": "kinder"}'
 PLANTED = '{"preferred": "A", "margin": 1}'
@@ -130,3 +137,10 @@ def test_scores_become_a_margin():
     assert reading(verdict_from_scores(Score(0.25), Score(None))) == ("tie", 0, True)
     rewards = Score(5 + math.log(3), scale="reward"), Score(5, scale="reward")  # sigmoid(ln 3) = 0.75
     assert reading(verdict_from_scores(*rewards)) == ("A", pytest.approx(0.5), False)
+
+
+def test_each_principles_mean_is_read_back_from_the_verdicts():
+    principles = [Principle(text="Kind?\nB: {"), Principle(text="Rude?", want=False)]
+    a, b = (rubric_score(principles, p_yes) for p_yes in ([0.2, 0.1], [0.6, None]))
+    raws = [verdict_from_scores(*order).raw for order in ((a, b), (b, a))]
+    assert principle_means(raws) == pytest.approx({"Kind?\nB: {": 0.4, "Rude?": 0.1})

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlaif_core.errors import InputError
-from rlaif_core.judges.templates import check_template, question
+from rlaif_core.judges.templates import check_template, doubts, question
 from rlaif_core.messages import as_messages
 from rlaif_core.protocols import Case
 from rlaif_core.settings import JudgeSettings
@@ -51,3 +51,18 @@ def test_the_default_template_shows_principles_and_a_reference_only_where_there_
 def test_a_template_that_cannot_work_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         check_template(JudgeSettings(**settings))
+
+
+@pytest.mark.parametrize(
+    ("judge", "words"),
+    [
+        ({"principles": ["Is it kind?"]}, ["set judge.mode to rubric"]),
+        ({"mode": "rubric", "principles": ["Is it kind?", "Be brief."]}, ["'Be brief.' is not one"]),
+        ({"mode": "logprob", "principles": ["Is it kind?"]}, []),
+        ({"principles": ["Be brief."]}, []),
+        ({}, []),
+    ],
+)
+def test_principles_that_do_not_suit_the_mode_raise_a_doubt(judge, words):
+    found = doubts(JudgeSettings(**judge))
+    assert len(found) == len(words) and all(word in doubt for word, doubt in zip(words, found, strict=True))
