@@ -123,7 +123,8 @@ def replies_finished(candidates: pd.DataFrame) -> Finding:
     return _finding(
         cut_off <= MAX_CUT_OFF * len(candidates),
         seen,
-        "The judge compares only their openings. Raise sampling.max_new_tokens, or ask for short replies in prompts.system.",
+        "The judge compares only their openings. Raise sampling.max_new_tokens, "
+        "or ask for short replies in prompts.system.",
     )
 
 
