@@ -88,12 +88,13 @@ def test_it_removes_nothing_when_it_cannot_read_an_experiment(project, outdated)
 
 
 def test_it_keeps_the_rows_of_an_unfinished_asset(project, monkeypatch):
+    project.write_prompts(12)  # a shard holds eight
     real = local_judge.judge_by_classifier
     with monkeypatch.context() as patch:
         patch.setattr(local_judge, "judge_by_classifier", lambda *a: real(*a) if "Question 0" in str(a[2]) else 1 / 0)
         assert project.run().status == 1
     project.rlaif("clean", "--yes")
-    assert project.run(until="raw_verdicts").assets["raw_verdicts"]["reused"] == 4 * 6
+    assert project.run(until="raw_verdicts").assets["raw_verdicts"]["reused"] == 8 * 6
 
 
 def test_it_keeps_a_checkpoint_that_another_experiment_starts_from(project):
