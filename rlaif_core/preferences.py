@@ -99,8 +99,8 @@ def is_export(path: Path) -> bool:
 
 def is_as_written(parquet: Path) -> bool:
     """Whether an export's Parquet file still holds the rows and columns that it was written with."""
-    table = pd.read_parquet(parquet)
-    return bool(table.attrs.get(_SEAL) == _seal(pq.read_table(parquet).to_pylist()))
+    table = pq.read_table(parquet)
+    return bool(table.slice(0, 0).to_pandas().attrs.get(_SEAL) == _seal(table.to_pylist()))
 
 
 def _seal(rows: Iterable[Mapping[str, Any]]) -> str:

@@ -56,11 +56,9 @@ def mean_interval(scores: Sequence[Sequence[float]]) -> tuple[float, float]:
     Two prompts of average size that are all right and two that are all wrong are added. With one score for each
     prompt, this is the win rate's interval.
     """
-    size = np.mean([len(prompt) for prompt in scores])
-    sums, counts = np.array([*((sum(prompt), len(prompt)) for prompt in scores), *[(size, size), (0, size)] * 2]).T
-    centre = sums.sum() / counts.sum()
-    half_width = ndtri(0.975) * (sums - centre * counts).std(ddof=1) * len(sums) ** 0.5 / counts.sum()
-    return float(max(centre - half_width, 0)), float(min(centre + half_width, 1))
+    centre, error, _ = _padded_mean(scores, added=(1, 0, 1, 0))
+    half_width = float(ndtri(0.975)) * error
+    return max(centre - half_width, 0.0), min(centre + half_width, 1.0)
 
 
 def paired_interval(changes: Sequence[Sequence[float]]) -> tuple[float, float]:
@@ -69,12 +67,18 @@ def paired_interval(changes: Sequence[Sequence[float]]) -> tuple[float, float]:
     A prompt's changes are not independent, so the variance is between prompts. One prompt of average size is added
     at each extreme, so that no change at all still has width.
     """
-    size = np.mean([len(prompt) for prompt in changes])
-    sums = np.array([*map(sum, changes), size, -size])
-    sizes = np.array([*map(len, changes), size, size])
+    centre, error, prompts = _padded_mean(changes, added=(1, -1))
+    half_width = float(stdtrit(prompts - 1, 0.975)) * error
+    return max(centre - half_width, -1.0), min(centre + half_width, 1.0)
+
+
+def _padded_mean(values: Sequence[Sequence[float]], added: Sequence[float]) -> tuple[float, float, int]:
+    """The mean, its standard error by prompt, and the prompts' number, with one of average size at each added value."""
+    size = np.mean([len(prompt) for prompt in values])
+    sums = np.array([*map(sum, values), *(size * value for value in added)])
+    sizes = np.array([*map(len, values), *[size] * len(added)])
     centre = sums.sum() / sizes.sum()
-    half_width = stdtrit(len(sums) - 1, 0.975) * (sums - centre * sizes).std(ddof=1) / size / len(sums) ** 0.5
-    return max(float(centre - half_width), -1.0), min(float(centre + half_width), 1.0)
+    return float(centre), float((sums - centre * sizes).std(ddof=1) / size / len(sums) ** 0.5), len(sums)
 
 
 def beyond_chance(changes: Sequence[float]) -> bool:
